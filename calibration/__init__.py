@@ -1,0 +1,1 @@
+"""Field calibration of spacing and geometry. It has no commands yet."""

@@ -1,0 +1,1 @@
+"""The runtime: everything that runs on the robot."""

@@ -1,0 +1,1 @@
+"""Rig files, board profiles and the geometry that they describe."""

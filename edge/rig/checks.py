@@ -1,0 +1,79 @@
+"""Geometry that is well-formed but cannot be what the user meant."""
+
+import numpy as np
+
+from hearwhere.edge.errors import InputError
+from hearwhere.edge.rig.model import Rig
+from hearwhere.edge.rig.schema import MAX_MICS
+from hearwhere.edge.rig.shape import distances, principal_axes
+
+_CLOSEST_M = 0.003
+_WIDEST_PART_M = 0.9  # a wider pair's delay would be a third of a frame
+_WIDEST_ARRAY_M = 12.0
+_FARTHEST_M = 100.0
+_HIGHEST_M = 20.0
+_UNITS = "Lengths are in metres: 26 mm is 0.026."
+
+
+def check_geometry(rig: Rig) -> None:
+    """Raise `InputError` at the first fault."""
+    if len(rig.mics) > MAX_MICS:
+        raise InputError(f"it has {len(rig.mics)} microphones; the limit is {MAX_MICS}. Use fewer.")
+    _check_lengths(rig)
+    _check_coincidence(rig)
+    _check_area(rig)
+    shapes = [principal_axes(part.mics, part.facing) for part in rig.parts]
+    if all(spreads[1] == 0 and abs(axes[0, 2]) > 0.95 for axes, spreads in shapes):
+        raise InputError(
+            "every array is an upright line, which cannot tell azimuth. z is up: "
+            "lay mics along x or y."
+        )
+    if sum((end - start) % 360 or 360 * (end != start) for start, end in rig.masks_deg) >= 360:
+        raise InputError(
+            "the masks cover 360 degrees or more. Each runs counter-clockwise from its first "
+            "azimuth_deg to its second: swap or narrow them."
+        )
+
+
+def _check_lengths(rig: Rig) -> None:
+    for part in rig.parts:
+        array = rig.arrays[part.array]
+        width, whole = distances(part.mics).max(), distances(array.mics).max()
+        if width > _WIDEST_PART_M or whole > _WIDEST_ARRAY_M:
+            raise InputError(
+                f"array {array.name!r}: its mics or ula spacing put neighbouring microphones "
+                f"{width / (len(part.mics) - 1):.3g} m apart, too far to be one array. {_UNITS}"
+            )
+        if np.abs(array.centre).max() > _FARTHEST_M or abs(array.centre[2]) > _HIGHEST_M:
+            raise InputError(
+                f"array {array.name!r}: position {array.position.tolist()} is over "
+                f"{_FARTHEST_M:g} m out or {_HIGHEST_M:g} m up. {_UNITS}"
+            )
+
+
+def _check_coincidence(rig: Rig) -> None:
+    owners = [(array.name, index) for array in rig.arrays for index in range(len(array.mics))]
+    for first, second in np.argwhere(np.triu(distances(rig.mics) < _CLOSEST_M, 1)):
+        (name, index), (other, other_index) = owners[first], owners[second]
+        if name == other:
+            raise InputError(
+                f"array {name!r}: microphones {index} and {other_index} coincide (under 3 mm "
+                f"apart). Correct mics or the ula spacing. {_UNITS}"
+            )
+        raise InputError(
+            f"arrays {name!r} and {other!r} have microphones that coincide. "
+            "Give each array its own position."
+        )
+
+
+def _check_area(rig: Rig) -> None:
+    for key, span in (("x", rig.area_x), ("y", rig.area_y), ("z", rig.area_z)):
+        if span is None:
+            continue
+        limit = _HIGHEST_M if key == "z" else _FARTHEST_M
+        if max(map(abs, span)) > limit:
+            raise InputError(
+                f"area.{key} is {list(span)}, beyond the limit of {limit:g} m. {_UNITS}"
+            )
+        if span[0] > span[1] or (key != "z" and span[1] - span[0] < 0.1):
+            raise InputError(f"area.{key} is {list(span)}, which is empty. Write [low, high].")

@@ -1,0 +1,179 @@
+"""From a rig file to a `Rig`."""
+
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hearwhere.edge.conventions import Floats
+from hearwhere.edge.errors import InputError
+from hearwhere.edge.rig.boards import board_names, load_board
+from hearwhere.edge.rig.checks import check_geometry
+from hearwhere.edge.rig.model import Array, Device, Rig
+from hearwhere.edge.rig.schema import (
+    RIG_VERSION,
+    ArrayKeys,
+    HardwareKeys,
+    RigKeys,
+    read_toml,
+    validate,
+)
+
+
+def load_rig(path: str | os.PathLike[str]) -> Rig:
+    """Read and check a rig file."""
+    return build_rig(read_toml(Path(path)), str(path))
+
+
+def build_rig(tables: dict[str, Any], origin: str = "rig") -> Rig:
+    """Check the tables of a rig file. Messages name `origin`."""
+    version = tables.get("version", RIG_VERSION)
+    if isinstance(version, int) and version != RIG_VERSION:
+        raise InputError(
+            f"{origin}: version is {version}, but this hearwhere reads version {RIG_VERSION}. "
+            "Correct it, or upgrade hearwhere."
+        )
+    keys = validate(RigKeys, tables, origin)
+    try:
+        rig = _assemble(keys, origin)
+        check_geometry(rig)
+    except InputError as error:
+        raise InputError(f"{origin}: {error}") from None
+    return rig
+
+
+def speed_of_sound(temperature_c: float) -> float:
+    """In dry air, m/s."""
+    return 331.3 * math.sqrt(1 + temperature_c / 273.15)
+
+
+def rotation(yaw_deg: float, pitch_deg: float = 0.0, roll_deg: float = 0.0) -> Floats:
+    """Roll about x, then pitch about y, then yaw about z, all fixed axes, as in ROS."""
+    angles = np.radians([yaw_deg, pitch_deg, roll_deg])
+    (cy, cp, cr), (sy, sp, sr) = np.cos(angles), np.sin(angles)
+    yaw = np.array([[cy, -sy, 0], [sy, cy, 0], [0, 0, 1]])
+    pitch = np.array([[cp, 0, sp], [0, 1, 0], [-sp, 0, cp]])
+    return np.asarray(yaw @ pitch @ np.array([[1, 0, 0], [0, cr, -sr], [0, sr, cr]]))
+
+
+def _assemble(keys: RigKeys, origin: str) -> Rig:
+    if keys.speed_of_sound is not None and keys.temperature_c is not None:
+        raise InputError("speed_of_sound and temperature_c are both given. Keep one.")
+    tables = [_with_board(table, index) for index, table in enumerate(keys.array)]
+    names = [table.name for table in tables]
+    for name in names:
+        if names.count(name) > 1:
+            raise InputError(f"two arrays have the name {name!r}. Rename one.")
+
+    devices: list[Device] = []
+    arrays: dict[str | None, Array] = {}
+    playback: set[int] = set()
+    for index, name in enumerate(dict.fromkeys(table.device for table in tables)):
+        sharing = [table for table in tables if table.device == name]
+        channels = _channels(sharing)
+        device = _device(sharing, channels, sum(device.width for device in devices))
+        devices.append(device)
+        for table, own in zip(sharing, channels, strict=True):
+            arrays[table.name] = _array(table, index, [device.first_column + c for c in own])
+            if table.playback_channel is not None:
+                playback.add(device.first_column + table.playback_channel)
+    temperature_c = 20.0 if keys.temperature_c is None else keys.temperature_c
+    return Rig(
+        origin=origin,
+        arrays=tuple(arrays[name] for name in names),
+        devices=tuple(devices),
+        speed_of_sound=keys.speed_of_sound or speed_of_sound(temperature_c),
+        area_x=keys.area.x,
+        area_y=keys.area.y,
+        area_z=keys.area.z,
+        masks_deg=tuple(mask.azimuth_deg for mask in keys.mask),
+        playback_columns=tuple(sorted(playback)),
+    )
+
+
+def _with_board(table: ArrayKeys, index: int) -> ArrayKeys:
+    """The table with a name, and its board's keys wherever it has none of its own."""
+    filled: dict[str, Any] = {"name": table.name or f"array{index + 1}"}
+    if table.mics is not None and table.ula is not None:
+        raise InputError(f"array {filled['name']!r} has both mics and ula. Keep one.")
+    if table.board is not None:
+        if table.board not in board_names():
+            raise InputError(
+                f"array {filled['name']!r}: board {table.board!r} is unknown. "
+                f"Use one of {', '.join(board_names())}, or give mics."
+            )
+        board, given = load_board(table.board), set(table.model_fields_set)
+        given |= {"mics", "ula"} if given & {"mics", "ula"} else set()
+        filled |= {key: getattr(board, key) for key in HardwareKeys.model_fields.keys() - given}
+        if table.channels is not None and filled.get("playback_channel") in table.channels:
+            filled["playback_channel"] = None
+    elif table.mics is None and table.ula is None:
+        raise InputError(f"array {filled['name']!r} has no microphones. Give mics, ula or board.")
+    return table.model_copy(update=filled)
+
+
+def _local_mics(table: ArrayKeys) -> Floats:
+    if table.ula is None:
+        return np.array(table.mics, dtype=np.float64)
+    steps = np.arange(table.ula.count) - (table.ula.count - 1) / 2
+    return np.outer(steps, [0, table.ula.spacing, 0])
+
+
+def _channels(sharing: list[ArrayKeys]) -> list[list[int]]:
+    """Each array's channels on their common device; those that name none take the free ones."""
+    named = [channel for table in sharing for channel in table.channels or []]
+    named += {table.playback_channel for table in sharing if table.playback_channel is not None}
+    for channel in named:
+        if named.count(channel) > 1:
+            raise InputError(
+                f"channels: channel {channel} of {sharing[0].device or 'the device'} is used "
+                "twice. Give each microphone its own channel, or each board its own device."
+            )
+    free = (channel for channel in range(1 << 10) if channel not in named)
+    return [
+        [next(free) for _ in _local_mics(table)] if table.channels is None else table.channels
+        for table in sharing
+    ]
+
+
+def _device(sharing: list[ArrayKeys], channels: list[list[int]], first_column: int) -> Device:
+    label = sharing[0].device or "the device"
+
+    def agreed(key: str) -> Any:
+        values = {getattr(table, key) for table in sharing} - {None}
+        if len(values) > 1:
+            raise InputError(f"the arrays on {label} differ in {key}: {sorted(values)}. Use one.")
+        return next(iter(values), None)
+
+    used = [channel for own in channels for channel in own]
+    highest = max(used + [table.playback_channel or 0 for table in sharing])
+    width = agreed("device_channels") or highest + 1
+    if highest >= width:
+        raise InputError(
+            f"channel {highest} is used, but {label} has {width} channels (0-{width - 1}). "
+            "Channels count from 0; correct channels or device_channels."
+        )
+    return Device(sharing[0].device, width, first_column, agreed("rate"), agreed("format"))
+
+
+def _array(table: ArrayKeys, device: int, columns: list[int]) -> Array:
+    mics = _local_mics(table)
+    lists = {"channels": columns, "gains_db": table.gains_db, "delays_us": table.delays_us}
+    for key, values in lists.items():
+        if values is not None and len(values) != len(mics):
+            raise InputError(
+                f"array {table.name!r}: {key} has {len(values)} entries for {len(mics)} "
+                "microphones. Give one for each."
+            )
+    return Array(
+        name=str(table.name),
+        device=device,
+        columns=np.array(columns),
+        local_mics=mics,
+        position=np.array(table.position),
+        rig_from_array=rotation(table.yaw_deg, table.pitch_deg, table.roll_deg),
+        gains_db=np.array(table.gains_db or np.zeros(len(mics))),
+        delays_us=np.array(table.delays_us or np.zeros(len(mics))),
+    )

@@ -1,0 +1,128 @@
+"""A checked rig: where each microphone is, and which channel carries it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hearwhere.edge.conventions import Floats, Ints
+from hearwhere.edge.rig.shape import compact_parts, principal_axes
+
+_MOUTHS_M = (1.1, 1.8)
+_ANY_HEIGHT_M = 2.5
+
+
+@dataclass(frozen=True)
+class Device:
+    """One sample clock. `name` is None for arrays that name no device."""
+
+    name: str | None
+    width: int
+    first_column: int  # in a recording, where devices stand side by side
+    rate_hz: int | None = None
+    format: str | None = None
+
+    @property
+    def columns(self) -> slice:
+        """This device's channels in a recording."""
+        return slice(self.first_column, self.first_column + self.width)
+
+
+@dataclass(frozen=True, eq=False)
+class Array:
+    """Microphones on one rigid board."""
+
+    name: str
+    device: int  # index in `Rig.devices`
+    columns: Ints  # (mic,) in a recording
+    local_mics: Floats  # (mic, 3) in the array's frame
+    position: Floats
+    rig_from_array: Floats  # (3, 3)
+    gains_db: Floats  # (mic,) how loud each channel is; the runtime undoes it
+    delays_us: Floats  # (mic,) how late each channel is; likewise
+
+    @cached_property
+    def mics(self) -> Floats:
+        """(mic, 3) in the rig's frame."""
+        return self.local_mics @ self.rig_from_array.T + self.position
+
+    @cached_property
+    def centre(self) -> Floats:
+        """The microphones' centroid in the rig's frame."""
+        return np.asarray(self.mics.mean(axis=0))
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Microphones that are listened to together: an array, or a compact piece of a wide one."""
+
+    array: int  # index in `Rig.arrays`
+    device: int
+    rows: Ints  # (mic,) in `Rig.mics`
+    mics: Floats
+    facing: Floats  # the array's axes, as rows in the rig's frame
+
+    def only(self, keep: Ints) -> "Part":
+        """The same part with some of its microphones."""
+        return Part(self.array, self.device, self.rows[keep], self.mics[keep], self.facing)
+
+
+@dataclass(frozen=True, eq=False)
+class Rig:
+    """Everything that a rig file says."""
+
+    origin: str  # the file, for messages
+    arrays: tuple[Array, ...]
+    devices: tuple[Device, ...]
+    speed_of_sound: float
+    area_x: tuple[float, float] | None
+    area_y: tuple[float, float] | None
+    area_z: tuple[float, float] | None
+    masks_deg: tuple[tuple[float, float], ...]
+    playback_columns: tuple[int, ...]
+
+    @property
+    def width(self) -> int:
+        """Channels in a recording."""
+        return sum(device.width for device in self.devices)
+
+    @cached_property
+    def mics(self) -> Floats:
+        """All microphones (mic, 3) in the rig's frame, array by array."""
+        return np.vstack([array.mics for array in self.arrays])
+
+    @cached_property
+    def columns(self) -> Ints:
+        """The channel of a recording for each of `mics`."""
+        return np.concatenate([array.columns for array in self.arrays])
+
+    @cached_property
+    def parts(self) -> tuple[Part, ...]:
+        """The arrays, with wide ones in compact pieces."""
+        parts, first = [], 0
+        for index, array in enumerate(self.arrays):
+            rows = first + np.arange(len(array.mics))
+            whole = Part(index, array.device, rows, array.mics, array.rig_from_array.T)
+            parts += [whole.only(piece) for piece in compact_parts(array.mics)]
+            first += len(rows)
+        return tuple(parts)
+
+    @cached_property
+    def sees_elevation(self) -> bool:
+        """Whether any array is more than a level line."""
+        shapes = [principal_axes(part.mics, part.facing) for part in self.parts]
+        return any(spreads[1] > 0 or abs(axes[0, 2]) > 0.5 for axes, spreads in shapes)
+
+    @cached_property
+    def knows_height(self) -> bool:
+        """Whether the rig file says how high talkers or arrays are."""
+        raised = (array.position[2] > 0 or array.centre[2] > 0.15 for array in self.arrays)
+        return self.area_z is not None or any(raised)
+
+    @cached_property
+    def talker_heights(self) -> tuple[float, float]:
+        """The lowest and highest that a mouth is taken to be."""
+        if self.knows_height:
+            return self.area_z or _MOUTHS_M
+        level, freedom = float(self.mics[:, 2].mean()), _ANY_HEIGHT_M * self.sees_elevation
+        return level - freedom, level + freedom

@@ -1,0 +1,144 @@
+"""The keys of rig files and board profiles, and how a fault in one is reported."""
+
+import difflib
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import tomli
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from hearwhere.edge.errors import InputError
+
+RIG_VERSION = 1
+MAX_MICS, MAX_ARRAYS, MAX_CHANNELS = 32, 8, 256
+_MAX_BYTES = 1 << 20
+
+
+def _not_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+Number = Annotated[float, BeforeValidator(_not_boolean)]
+Point = tuple[Number, Number, Number]
+Span = tuple[Number, Number]
+Channel = Annotated[int, Field(ge=0, lt=MAX_CHANNELS)]
+SampleFormat = Literal["S16_LE", "S24_3LE", "S24_LE", "S32_LE", "FLOAT_LE"]
+
+
+class Table(BaseModel):
+    """A TOML table, in which an unknown key is an error."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class UlaKeys(Table):
+    count: Annotated[int, Field(ge=2, le=MAX_MICS)]
+    spacing: Annotated[Number, Field(gt=0)]
+
+
+class HardwareKeys(Table):
+    """What a board profile can say for an array."""
+
+    mics: Annotated[list[Point], Field(min_length=2, max_length=MAX_MICS)] | None = None
+    ula: UlaKeys | None = None
+    channels: list[Channel] | None = None
+    device_channels: Annotated[int, Field(ge=1, le=MAX_CHANNELS)] | None = None
+    rate: Annotated[int, Field(ge=8000, le=192_000)] | None = None
+    format: SampleFormat | None = None
+    playback_channel: Channel | None = None
+
+
+class BoardKeys(HardwareKeys):
+    version: Literal[1]
+    title: str
+    source: str
+
+
+class ArrayKeys(HardwareKeys):
+    name: Annotated[str, Field(min_length=1)] | None = None
+    device: Annotated[str, Field(min_length=1)] | None = None
+    board: str | None = None
+    position: Point = (0.0, 0.0, 0.0)
+    yaw_deg: Number = 0.0
+    pitch_deg: Number = 0.0
+    roll_deg: Number = 0.0
+    gains_db: list[Annotated[Number, Field(ge=-40, le=40)]] | None = None
+    delays_us: list[Annotated[Number, Field(ge=-500, le=500)]] | None = None
+
+
+class AreaKeys(Table):
+    x: Span | None = None
+    y: Span | None = None
+    z: Annotated[Span, BeforeValidator(lambda z: z if isinstance(z, list) else [z, z])] | None = (
+        None
+    )
+
+
+class MaskKeys(Table):
+    azimuth_deg: Span
+
+
+class RigKeys(Table):
+    version: int = RIG_VERSION
+    speed_of_sound: Annotated[Number, Field(ge=280, le=400)] | None = None
+    temperature_c: Annotated[Number, Field(ge=-50, le=60)] | None = None
+    array: Annotated[list[ArrayKeys], Field(min_length=1, max_length=MAX_ARRAYS)]
+    area: AreaKeys = AreaKeys()
+    mask: list[MaskKeys] = []
+
+
+Keys = TypeVar("Keys", bound=Table)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """The tables of a TOML file."""
+    try:
+        if path.stat().st_size > _MAX_BYTES:
+            raise InputError(f"{path}: over 1 MB, too large for a rig file. Name the TOML file.")
+        return tomli.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 text. Save it as UTF-8.") from error
+    except tomli.TOMLDecodeError as error:
+        lines = error.doc.splitlines()[error.lineno - 1 : error.lineno]
+        quoted = "".join(f" Correct `{line.strip()[:80]}`." for line in lines)
+        raise InputError(f"{path}: not valid TOML: {error}.{quoted}") from error
+
+
+def validate(keys: type[Keys], tables: dict[str, Any], origin: object) -> Keys:
+    """Check `tables`, naming `origin` and the key at the first fault."""
+    try:
+        return keys.model_validate(tables)
+    except ValidationError as error:
+        # A misspelt key is also a missing one; the spelling is the useful news.
+        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+        where = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in fault["loc"])[1:]
+        if fault["type"] == "extra_forbidden":
+            advice = _key_advice(keys, fault["loc"])
+            raise InputError(f"{origin}: unknown key {where}. {advice}") from None
+        if fault["type"] == "missing":
+            raise InputError(f"{origin}: {where} is missing. Add it.") from None
+        if fault["type"] == "list_type" and where in ("array", "mask"):
+            raise InputError(f"{origin}: write [[{where}]], with double brackets.") from None
+        reason = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        value = repr(fault["input"])[:60]
+        raise InputError(f"{origin}: {where} is {value}: {reason}. Correct it.") from None
+
+
+def _key_advice(root: type[Table], location: tuple[int | str, ...]) -> str:
+    tables: dict[str, type[Table]] = {
+        "array": ArrayKeys,
+        "area": AreaKeys,
+        "ula": UlaKeys,
+        "mask": MaskKeys,
+    }
+    *parents, key = (part for part in location if isinstance(part, str))
+    known = list((tables[parents[-1]] if parents else root).model_fields)
+    if parents and key in root.model_fields:
+        return "Move it to the top of the file, above the first table."
+    for guess in difflib.get_close_matches(key.lower(), known, n=1):
+        return f"Did you mean {guess}?"
+    return f"Remove it; the keys here are {', '.join(known)}."

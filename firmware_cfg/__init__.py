@@ -1,0 +1,1 @@
+"""Data about hardware: board profiles and example rigs."""
