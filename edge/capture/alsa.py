@@ -1,0 +1,130 @@
+"""One ALSA capture device, through pyalsaaudio."""
+
+import errno
+import time
+from typing import Any
+
+import numpy as np
+
+from hearwhere.edge.capture.formats import DECODERS
+from hearwhere.edge.conventions import RATE_HZ, STEP_S, Floats
+from hearwhere.edge.errors import HearwhereError, InputError
+from hearwhere.edge.rig.model import Device
+
+_PERIODS = 16  # a second of slack before an overrun
+
+_OPEN_REMEDIES = {
+    "busy": "Another program holds it: stop that one (`fuser -v /dev/snd/*` names it).",
+    "Permission": "Add this user to the audio group, and log in again.",
+}
+
+
+class Overrun(Exception):
+    """The driver's buffer filled, and samples were lost. Capture has already resumed."""
+
+
+class AlsaDevice:
+    """A non-blocking stream whose parameters are what the driver really granted."""
+
+    def __init__(self, device: Device, rig_origin: str) -> None:
+        self._alsa = _import_alsaaudio()
+        self.name, self._width = device.name, device.width
+        self._pcm, granted = self._open(
+            device, device.rate_hz or RATE_HZ, device.format or "S32_LE"
+        )
+        if granted["format_name"] not in DECODERS and device.format is None:
+            offered = [name for name in DECODERS if name in self._pcm.getformats()]
+            format_name = next(iter(offered), "S32_LE")
+        else:
+            format_name = device.format or granted["format_name"]
+        rate_hz = device.rate_hz or granted["rate"]
+        if (rate_hz, format_name) != (device.rate_hz or RATE_HZ, granted["format_name"]):
+            self._pcm.close()  # the period is counted in frames, so it depends on the rate
+            self._pcm, granted = self._open(device, rate_hz, format_name)
+        wanted = {"channels": device.width, "rate": rate_hz, "format_name": format_name}
+        keys = {"channels": "device_channels", "rate": "rate", "format_name": "format"}
+        for field, key in keys.items():
+            if granted[field] != wanted[field]:
+                self._pcm.close()
+                raise InputError(
+                    f"{self.name} gives {field.removesuffix('_name')} {granted[field]}, but "
+                    f"{rig_origin} needs {wanted[field]}. If this is the right device and firmware, "
+                    f"set {key} = {granted[field]!r} there, and check its channels."
+                )
+        self.rate_hz: int = rate_hz
+        self._decode = DECODERS[format_name]
+        self.descriptors: list[tuple[int, int]] = self._pcm.polldescriptors()
+
+    def _open(self, device: Device, rate_hz: int, format_name: str) -> tuple[Any, dict[str, Any]]:
+        try:
+            pcm = self._alsa.PCM(
+                self._alsa.PCM_CAPTURE,
+                self._alsa.PCM_NONBLOCK,
+                device=device.name,
+                channels=device.width,
+                rate=rate_hz,
+                format=getattr(self._alsa, f"PCM_FORMAT_{format_name}"),
+                periodsize=round(rate_hz * STEP_S),
+                periods=_PERIODS,
+            )
+        except self._alsa.ALSAAudioError as error:
+            cause = str(error).rpartition(" [")[0] or str(error)
+            remedy = next(
+                (remedy for word, remedy in _OPEN_REMEDIES.items() if word in cause),
+                "Plug it in, and check its name against `arecord -L`.",
+            )
+            raise InputError(f"Cannot open {device.name}: {cause}. {remedy}") from error
+        return pcm, pcm.info()
+
+    def acknowledge(self, events: list[tuple[int, int]]) -> None:
+        """Hand ALSA the result of a poll, as some plug-ins need to clear it."""
+        fired = dict(events)
+        self._pcm.polldescriptors_revents([(fd, fired.get(fd, 0)) for fd, _ in self.descriptors])
+
+    def read(self) -> tuple[Floats, float] | None:
+        """Waiting frames (sample, channel), and the monotonic time of their end. Starts capture."""
+        try:
+            if 0 <= self._pcm.avail() < self.rate_hz * STEP_S / 4 and self._running():
+                return None
+            count, data = self._pcm.read()
+            ended = time.monotonic() - max(self._pcm.avail(), 0) / self.rate_hz
+        except self._alsa.ALSAAudioError as error:
+            raise HearwhereError(
+                f"Capture from {self.name} failed: {error}. Check its cable and power."
+            ) from error
+        if count == -errno.EPIPE:
+            raise Overrun
+        if count <= 0:
+            return None
+        frames = self._decode(data).reshape(-1, self._width)
+        if not np.isfinite(frames).all():
+            raise InputError(f"{self.name} gives NaN samples. Check the format in the rig file.")
+        return frames, ended
+
+    def _running(self) -> bool:
+        return bool(self._pcm.state() == self._alsa.PCM_STATE_RUNNING)
+
+    def close(self) -> None:
+        """Release the device."""
+        self._pcm.close()
+
+
+def _import_alsaaudio() -> Any:
+    try:
+        import alsaaudio
+    except ImportError as error:
+        raise HearwhereError(
+            "Live capture needs pyalsaaudio. Install gcc and libasound2-dev, then run "
+            "`pip install '.[alsa]'` in the hearwhere folder."
+        ) from error
+    _silence_libasound()
+    return alsaaudio
+
+
+def _silence_libasound() -> None:
+    """libasound prints its own line for a failed open, beside the message that we give."""
+    import ctypes
+
+    library = ctypes.CDLL("libasound.so.2")
+    # Any function that ignores its arguments will do as a handler.
+    library.snd_lib_error_set_handler(library.snd_asoundlib_version)
