@@ -1,0 +1,85 @@
+"""A model is one ONNX file, whose metadata says what it is for."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import onnx
+from google.protobuf.message import DecodeError
+from pydantic import BaseModel, ValidationError
+
+import hearwhere.edge.models
+from hearwhere.edge.errors import InputError
+
+MODEL_VERSION = 1
+METADATA_KEY = "hearwhere"
+SHIPPED = Path(hearwhere.edge.models.__file__).parent
+
+_RETRAIN = "Train one with `edge-train`, or leave out --model to use the shipped one."
+
+
+class _Versioned(BaseModel):
+    version: int = MODEL_VERSION
+
+
+class Metadata(_Versioned):
+    """Stored as JSON under `METADATA_KEY`."""
+
+    method: str
+    settings: dict[str, Any]  # of the features that it was trained on
+    geometry: dict[str, Any] | None = None  # of the rig that it is tied to
+    errors: dict[str, Any] | None = None  # its error model
+    training: dict[str, Any] = {}
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    """A network with one float input and one float output, both of fixed shape."""
+
+    path: Path
+    content: bytes
+    metadata: Metadata
+    input_shape: tuple[int, ...]
+    output_shape: tuple[int, ...]
+
+
+def load_model(path: Path | None, method: str, settings: dict[str, Any]) -> ModelFile:
+    """Read `path`, or the shipped model, refusing one made for another method or other features."""
+    model = read_model(path or SHIPPED / f"{method}.onnx")
+    if model.metadata.method != method:
+        raise InputError(
+            f"{model.path}: this is a model for {model.metadata.method}, not {method}. "
+            f"Add --method {model.metadata.method}, or give another model."
+        )
+    for key, value in settings.items():
+        if model.metadata.settings.get(key) != value:
+            raise InputError(
+                f"{model.path}: it was trained with {key} = {model.metadata.settings.get(key)}, "
+                f"but this hearwhere uses {value}. {_RETRAIN}"
+            )
+    return model
+
+
+def read_model(path: Path) -> ModelFile:
+    """Read a model of any method."""
+    try:
+        content = path.read_bytes()
+        proto = onnx.load_model_from_string(content)
+        text = {entry.key: entry.value for entry in proto.metadata_props}[METADATA_KEY]
+        version = _Versioned.model_validate_json(text).version
+        if version != MODEL_VERSION:
+            raise InputError(
+                f"{path}: its format version is {version}, but this hearwhere reads "
+                f"{MODEL_VERSION}. Upgrade hearwhere, or train the model again."
+            )
+        metadata = Metadata.model_validate_json(text)
+        shapes = [_shape(tensor) for tensor in (proto.graph.input[0], proto.graph.output[0])]
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path.") from error
+    except (DecodeError, KeyError, IndexError, ValidationError) as error:
+        raise InputError(f"{path}: not a hearwhere model, or damaged. {_RETRAIN}") from error
+    return ModelFile(path, content, metadata, *shapes)
+
+
+def _shape(tensor: onnx.ValueInfoProto) -> tuple[int, ...]:
+    return tuple(dimension.dim_value for dimension in tensor.type.tensor_type.shape.dim)

@@ -1,0 +1,68 @@
+"""Inference on the GPU, with TensorRT 10."""
+
+import importlib
+import logging
+from typing import Any
+
+from hearwhere.edge.conventions import Floats
+from hearwhere.edge.errors import HearwhereError
+from hearwhere.edge.inference.cuda import CudaPipe
+from hearwhere.edge.inference.model_file import ModelFile
+from hearwhere.edge.inference.tensorrt_engine import build_engine
+
+_log = logging.getLogger(__name__)
+
+
+class TensorRtBackend:
+    """An engine built from the model, between the copies of a `CudaPipe`."""
+
+    def __init__(self, model: ModelFile, trt: Any, driver: Any) -> None:
+        self._pipe = CudaPipe(driver, model.input_shape, model.output_shape)
+        # The logger and the runtime must outlive the engine.
+        self._logger = trt.Logger(trt.Logger.ERROR)
+        self._runtime = trt.Runtime(self._logger)
+        _log.info("Building a TensorRT engine for %s.", model.path.name)
+        self._engine = self._runtime.deserialize_cuda_engine(build_engine(trt, self._logger, model))
+        context = None if self._engine is None else self._engine.create_execution_context()
+        if context is None:
+            raise HearwhereError(
+                f"{model.path}: TensorRT could not load its engine; its log is above. "
+                "Free some GPU memory, or use --backend onnxruntime."
+            )
+        for index in range(self._engine.num_io_tensors):
+            name = self._engine.get_tensor_name(index)
+            is_input = self._engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT
+            address = self._pipe.input_address if is_input else self._pipe.output_address
+            if not context.set_tensor_address(name, address):
+                raise HearwhereError(f"{model.path}: TensorRT refused a buffer for {name}.")
+        self._pipe.attach(context.execute_async_v3)
+
+    def infer(self, features: Floats) -> Floats:
+        """See `Backend`."""
+        return self._pipe.infer(features)
+
+
+def open_model(model: ModelFile) -> TensorRtBackend:
+    """Build, load and warm up."""
+    trt = _import(
+        "tensorrt",
+        "On a Jetson, install python3-libnvinfer and make the virtual environment with "
+        "--system-site-packages. Elsewhere, use --backend onnxruntime.",
+    )
+    if int(trt.__version__.split(".")[0]) < 10:
+        raise HearwhereError(
+            f"TensorRT {trt.__version__} is too old. Use JetPack 6.1 or later, "
+            "or --backend onnxruntime."
+        )
+    driver = _import(
+        "cuda.bindings.driver",
+        "Install hearwhere's cuda12 extra (JetPack 6) or cuda13 (JetPack 7).",
+    )
+    return TensorRtBackend(model, trt, driver)
+
+
+def _import(name: str, remedy: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except (ImportError, OSError) as error:
+        raise HearwhereError(f"Cannot import {name}: {error}. {remedy}") from error

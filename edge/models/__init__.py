@@ -1,0 +1,1 @@
+"""The shipped INT8 models and error models."""
