@@ -1,0 +1,1 @@
+"""From blocks to votes: channels, their health, and each array's listener."""

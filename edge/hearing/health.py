@@ -1,0 +1,95 @@
+"""Telling which microphones of an array have failed, by comparing them with each other."""
+
+import numpy as np
+
+from hearwhere.edge.conventions import Floats, Ints
+from hearwhere.edge.jit import kernel
+from hearwhere.edge.rig.shape import distances
+
+FAULTS = ("ok", "dead", "clipping", "disconnected")
+_OK, _DEAD, _CLIPPING, _DISCONNECTED = range(4)
+
+_DEAD_RATIO = 10**-3.0  # of the loudest microphone's power
+_RAIL_SAMPLES = 8  # of a step, at its extreme value
+_LINKED, _UNLINKED = 0.6, 0.2  # correlation with the best of the nearest neighbours
+_NEIGHBOURS = 3
+_SUSPECT_FOR, _TRUST_AFTER = 3.0, 48.0  # steps that tell
+
+
+class Health:
+    """A fault must last a few steps to count, and be gone for three seconds of sound to clear."""
+
+    def __init__(self, mics: Floats) -> None:
+        self.faults = np.zeros(len(mics), np.int64)  # indices into FAULTS
+        self._doubts = np.zeros(len(mics))
+        nearest = np.argsort(distances(mics), axis=1)[:, 1 : _NEIGHBOURS + 1]
+        self._neighbours = np.ascontiguousarray(nearest)
+
+    def check(self, samples: Floats) -> bool:
+        """Take in a step's raw samples (mic, sample); whether `faults` changed."""
+        return _check(samples, self._neighbours, self._doubts, self.faults)
+
+    def clear(self) -> None:
+        """Trust all microphones again."""
+        self.faults[:] = self._doubts[:] = 0
+
+
+@kernel
+def _measure(samples: Floats, neighbours: Ints) -> tuple[Floats, Ints, Floats]:
+    """Each microphone's power, samples at its rail, and best correlation with a neighbour."""
+    mics, count = samples.shape
+    means, powers, railed = np.zeros(mics, np.float32), np.zeros(mics), np.zeros(mics, np.int64)
+    for mic in range(mics):
+        line, bits = samples[mic], samples[mic].view(np.int32)
+        total, largest, power, hits = np.float32(0), np.int32(0), np.float32(0), np.int32(0)
+        for n in range(count):
+            total += line[n]
+            largest = max(largest, np.int32(bits[n] & 0x7FFFFFFF))
+        means[mic] = mean = total / np.float32(count)
+        rail = np.full(1, largest, np.int32).view(np.float32)[0] * np.float32(0.9999)
+        for n in range(count):
+            power += (line[n] - mean) * (line[n] - mean)
+            hits += np.int32(abs(line[n]) >= rail)
+        # In a quiet signal, many samples share the top step of the converter.
+        powers[mic], railed[mic] = power, hits * (rail > 0.01 and power > 0.03 * count * rail**2)
+    links = np.full(mics, -1.0)
+    for mic in range(mics):
+        for other in neighbours[mic]:
+            if links[mic] < _LINKED:
+                product = np.float32(0)
+                for n in range(count):
+                    product += (samples[mic, n] - means[mic]) * (samples[other, n] - means[other])
+                links[mic] = max(links[mic], product / np.sqrt(powers[mic] * powers[other] + 1e-40))
+    return powers, railed, links
+
+
+@kernel
+def _check(samples: Floats, neighbours: Ints, doubts: Floats, faults: Ints) -> bool:
+    powers, railed, links = _measure(samples, neighbours)
+    mics = len(samples)
+    typical = np.sort(powers)[-1 if mics < 3 else -2]
+    if not typical > 0:
+        typical = powers.max()
+    # Sound that the array as a whole hears in step shows up any microphone that does not.
+    in_step = mics > 2 and np.sum(links > _LINKED) >= max(2, mics // 2)
+    changed = False
+    for mic in range(mics):
+        fault = _OK
+        if powers[mic] < _DEAD_RATIO * typical and not (in_step and links[mic] > _LINKED):
+            fault = _DEAD
+        elif railed[mic] >= _RAIL_SAMPLES and 2 * np.sum(railed >= 2) <= mics:
+            fault = _CLIPPING  # when most clip, the sound is simply loud, and all are kept
+        elif in_step and abs(links[mic]) < _UNLINKED:
+            fault = _DISCONNECTED
+        if fault != _OK:
+            doubts[mic] += 1.0 if fault != _DISCONNECTED else 0.5
+            if faults[mic] != _OK or doubts[mic] >= _SUSPECT_FOR:
+                changed |= faults[mic] == _OK
+                doubts[mic] = _TRUST_AFTER
+                if faults[mic] == _OK:
+                    faults[mic] = fault
+        elif links[mic] > _LINKED or (faults[mic] == _DEAD and typical > 0):
+            doubts[mic] = max(doubts[mic] - (1.0 if faults[mic] != _OK else 0.25), 0.0)
+            if doubts[mic] == 0 and faults[mic] != _OK:
+                faults[mic], changed = _OK, True
+    return changed

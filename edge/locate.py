@@ -1,0 +1,106 @@
+"""One answer for a whole clip: the same ears and fusion, on the votes of all its steps together."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hearwhere.edge.capture.block import Block
+from hearwhere.edge.conventions import STEP_SAMPLES
+from hearwhere.edge.hearing.ears import Ears
+from hearwhere.edge.methods.base import Method, Votes
+from hearwhere.edge.rig.model import Rig
+from hearwhere.edge.tracking.fusion import Detection
+from hearwhere.edge.tracking.looks import look_at
+from hearwhere.edge.tracking.sources import MAX_SOURCES, Source, describe, is_masked
+
+_POOL_SCORES = 1 << 21  # numbers kept for each listener; a long clip keeps its strongest rows
+_FIRST_SOURCE, _FURTHER_SOURCE = 0.3, 0.7  # chances that are worth reporting
+
+Clip = Callable[[], Iterable[Block]]
+
+
+@dataclass(slots=True)
+class Located:
+    """A clip's sources, most confident first, and the microphones that were left out."""
+
+    sources: list[Source]
+    faults: dict[str, dict[str, str]]
+
+
+class Locator:
+    """Locates the sources in clips, each on its own."""
+
+    def __init__(self, rig: Rig, method: Method) -> None:
+        self._rig, self._method = rig, method
+        self.ears = Ears(rig, method)
+
+    def __call__(self, clip: Clip, keep_steady: bool = False) -> Located:
+        """`clip` gives its blocks anew at each call. A steady sound counts if nothing else does."""
+        sources = self._sources(*self.gather(clip, keep_steady))
+        if not sources and not keep_steady and self._method.learns_background:
+            sources = self._sources(*self.gather(clip, keep_steady=True))
+        return Located(sources, self.ears.faults)
+
+    def gather(self, clip: Clip, keep_steady: bool = False) -> tuple[dict[int, Votes], int]:
+        """Each listener's votes over the whole clip, and the number of steps."""
+        self.ears.forget(keep_steady, faults_too=not keep_steady or not self.ears.faults)
+        sensors = None
+        for _ in range(2):  # again if a microphone turned out to have failed
+            if sensors is not self.ears.sensors:
+                sensors = self.ears.sensors
+                for block in clip():
+                    self.ears.study(block)
+                self.ears.rewind()
+        pools: dict[int, list[Votes]] = {}
+        steps = 0
+        for block in clip():
+            for sensor, votes in self.ears.hear(block, watch_health=False).items():
+                if len(votes.scores):
+                    add_to_pool(pools.setdefault(sensor, []), votes, steps)
+            steps += 1
+        return {sensor: joined(pool) for sensor, pool in pools.items()}, steps
+
+    def _sources(self, votes: dict[int, Votes], steps: int) -> list[Source]:
+        sources: list[Source] = []
+        for rank, detection in enumerate(self.ears.sensors.detect(votes, steps)):
+            worthy = detection.chance > (_FURTHER_SOURCE if rank else _FIRST_SOURCE)
+            if worthy and len(sources) < MAX_SOURCES and (source := self._source(detection)):
+                source.id, source.confidence = len(sources) + 1, round(detection.chance, 3)
+                sources.append(source)
+        return sources
+
+    def _source(self, detection: Detection) -> Source | None:
+        sensors = self.ears.sensors
+        looks = {
+            peak.sensor: look_at(sensors.blanks[peak.sensor], peak.point, peak.sigma)
+            for peak in detection.peaks
+        }
+        fix = sensors.fixer(np.array(list(looks.values())))
+        if fix is not None and (delays := sensors.delays()) is not None:
+            delays.add(detection.peaks, 0, 0.0)
+            fix = delays.refine(sensors.fixer, list(looks.values()), fix)
+        if fix is None or is_masked(self._rig, fix):
+            return None
+        return describe(self._rig, fix, sensors.by_array(looks.items()))
+
+
+def add_to_pool(pool: list[Votes], votes: Votes, step: int) -> None:
+    """Keep a copy of a step's votes, within a fixed amount of memory."""
+    kept = votes.only(np.arange(len(votes.scores)))
+    pool.append(
+        kept if kept.times is None else replace(kept, times=kept.times + step * STEP_SAMPLES)
+    )
+    if len(pool) % 16 == 0 and sum(own.scores.size for own in pool) > _POOL_SCORES:
+        everything = joined(pool)
+        strengths = everything.scores.max(axis=1) - everything.scores.mean(axis=1)
+        count = _POOL_SCORES // 2 // everything.scores.shape[1]
+        pool[:] = [everything.only(np.sort(np.argpartition(-strengths, count)[:count]))]
+
+
+def joined(pool: list[Votes]) -> Votes:
+    """All rows of a pool."""
+    fields = zip(*((v.scores, v.bands, v.times, v.spectra) for v in pool), strict=True)
+    scores, *rest = (None if field[0] is None else np.concatenate(field) for field in fields)
+    assert scores is not None
+    return Votes(scores, *rest)

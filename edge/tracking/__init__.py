@@ -1,0 +1,1 @@
+"""From votes to sources: peaks, fusion of arrays, tracks and the robot's pose."""

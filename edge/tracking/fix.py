@@ -1,0 +1,140 @@
+"""What can honestly be said of a source from its looks: azimuth always, position sometimes."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from hearwhere.edge.conventions import Floats
+from hearwhere.edge.jit import kernel
+from hearwhere.edge.rig.model import Rig
+from hearwhere.edge.tracking.looks import DELAY, KIND, LINE, ORIGIN, PLACE
+from hearwhere.edge.tracking.posterior import SAMPLES, rig_prior, sample_posterior
+
+_UNRESOLVED = 0.03  # a side with this much of the weight is still possible
+_FRONT_PREFERENCE = 2.0
+_LOOSEST = 0.3  # deviation of a position over its distance
+_LOOSEST_FROM_HEIGHT = 0.15  # stricter where range rests on the assumed height alone
+_OUTSIDE_AREA = 1e-9
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Fix:
+    """In the rig's frame, as it stood when the fix was made."""
+
+    azimuth: float
+    azimuth_std: float
+    mirror: float | None
+    elevation: float
+    mean: Floats  # (3,) of the likelier side, even where too uncertain to report
+    covariance: Floats | None  # (2, 2); None where there is no position to report
+    evidence: float
+    places: Floats  # (3, sample)
+    weights: Floats
+
+
+class Fixer:
+    """Makes fixes for one rig."""
+
+    def __init__(self, rig: Rig) -> None:
+        self.prior = rig_prior(rig)
+        self._centres = np.array([array.centre for array in rig.arrays])
+
+    def __call__(self, looks: Floats) -> Fix | None:
+        """None if the looks put the source outside the rig's area."""
+        places, weights, evidence = sample_posterior(looks, self.prior)
+        if not evidence > 0 or (len(looks) == 1 and evidence < _OUTSIDE_AREA):
+            return None
+        mean, covariance, angles, looseness = _summarize(places, weights, self._centres)
+        azimuth, azimuth_std, mirror, elevation = angles
+        located = math.isnan(mirror) and looseness <= _loosest(looks, self.prior)
+        return Fix(
+            azimuth,
+            azimuth_std,
+            None if math.isnan(mirror) else mirror,
+            elevation,
+            mean,
+            covariance if located else None,
+            evidence,
+            places,
+            weights,
+        )
+
+
+@kernel
+def _loosest(looks: Floats, prior: Floats) -> float:
+    """How loose a position may be; 0 if nothing measures range, whatever the area suggests."""
+    from_height = False
+    for look in looks:
+        baseline = np.sum((look[ORIGIN : ORIGIN + 3] - looks[0, ORIGIN : ORIGIN + 3]) ** 2)
+        if look[KIND] in (PLACE, DELAY) or baseline > 0.1**2:
+            return _LOOSEST
+        clearance = max(prior[4] - look[ORIGIN + 2], look[ORIGIN + 2] - prior[5])
+        from_height |= look[KIND] != LINE and clearance > 0.3
+    return _LOOSEST_FROM_HEIGHT * from_height
+
+
+@kernel
+def _moments(places: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    mean, covariance, total = np.zeros(3), np.zeros((2, 2)), weights.sum() + 1e-300
+    for row in range(3):
+        mean[row] = np.sum(places[row] * weights) / total
+    for row in range(2):
+        for column in range(2):
+            products = (places[row] - mean[row]) * (places[column] - mean[column])
+            covariance[row, column] = np.sum(products * weights) / total
+    return mean, covariance
+
+
+@kernel
+def _angles(places: Floats, weights: Floats) -> tuple[float, float, float]:
+    """Mean azimuth from the origin, its circular deviation, and mean elevation."""
+    x = y = level = up = 0.0
+    for n in range(weights.size):
+        across = np.sqrt(places[0, n] ** 2 + places[1, n] ** 2) + 1e-12
+        share, distance = weights[n] / across, np.sqrt(across**2 + places[2, n] ** 2)
+        x, y = x + share * places[0, n], y + share * places[1, n]
+        level, up = (
+            level + weights[n] * across / distance,
+            up + weights[n] * places[2, n] / distance,
+        )
+    length = min(np.hypot(x, y) / (weights.sum() + 1e-300), 1 - 1e-9)
+    return np.arctan2(y, x), min(np.sqrt(-2 * np.log(length + 1e-12)), np.pi), np.arctan2(up, level)
+
+
+@kernel
+def _looseness(mean: Floats, covariance: Floats, centres: Floats) -> float:
+    """The ellipse's major deviation over the mean distance from the arrays."""
+    a, b, c = covariance[0, 0], covariance[0, 1], covariance[1, 1]
+    distance = np.mean(np.sqrt(np.sum((centres - mean) ** 2, axis=1)))
+    return float(np.sqrt((a + c) / 2 + np.hypot((a - c) / 2, b)) / distance)
+
+
+@kernel
+def _summarize(
+    places: Floats, weights: Floats, centres: Floats
+) -> tuple[Floats, Floats, tuple[float, float, float, float], float]:
+    """Mean, covariance, (azimuth, its deviation, mirror or NaN, elevation), and looseness."""
+    main, mirror = weights.copy(), np.nan
+    if weights.size > SAMPLES:
+        other, behind = weights.copy(), weights[SAMPLES:].sum()
+        main[SAMPLES:] = other[:SAMPLES] = 0
+        if behind > _FRONT_PREFERENCE * (1 - behind):
+            main, other = other, main
+        if other.sum() > _UNRESOLVED:
+            (mean, own), (other_mean, _) = _moments(places, main), _moments(places, other)
+            both, together = _moments(places, weights)
+            # Two halves of one small blob that straddles the line's axis are not two sides.
+            touching = np.sum((mean - other_mean) ** 2) < 16 * (own[0, 0] + own[1, 1])
+            if touching and _looseness(both, together, centres) <= _LOOSEST:
+                main = weights
+            else:
+                mirror = _angles(places, other)[0]
+    mean, covariance = _moments(places, main)
+    azimuth, deviation, elevation = _angles(places, main)
+    return (
+        mean,
+        covariance,
+        (azimuth, deviation, mirror, elevation),
+        _looseness(mean, covariance, centres),
+    )

@@ -1,0 +1,92 @@
+"""Where the rig is in a fixed frame, from poses that may be late, sparse or out of order."""
+
+import bisect
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from hearwhere.edge.conventions import Floats
+from hearwhere.edge.errors import InputError
+
+TRUSTED_GAP_S = 1.5  # between poses, beyond which the path is a guess
+_COAST_S = 0.5  # a late pose is bridged at the last speed for this long
+_KEPT_S = 10.0
+
+
+@dataclass(frozen=True, slots=True)
+class Pose:
+    """The rig's origin and heading. The deviations are those of guessing between poses."""
+
+    x: float
+    y: float
+    yaw: float
+    yaw_std: float = 0.0
+    place_std: float = 0.0
+
+    def turn(self) -> Floats:
+        """(3, 3), fixed from rig."""
+        cos, sin = math.cos(self.yaw), math.sin(self.yaw)
+        return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+
+    def to_fixed(self, place: Floats) -> Floats:
+        """A place in the rig's frame, in the fixed one."""
+        return place if self is STILL else self.turn() @ place + [self.x, self.y, 0]
+
+    def covariance_to_fixed(self, covariance: Floats, place: Floats) -> Floats:
+        """Likewise for that place's covariance (2, 2)."""
+        if self is STILL:
+            return covariance
+        turn, swing = self.turn()[:2, :2], self.yaw_std * np.array([-place[1], place[0]])
+        widened = covariance + np.outer(swing, swing) + self.place_std**2 * np.eye(2)
+        return np.asarray(turn @ widened @ turn.T)
+
+    def motion_since(self, earlier: "Pose") -> tuple[Floats, Floats]:
+        """The turn and shift that take a place from the rig's earlier frame to this one."""
+        back = self.turn().T
+        return back @ earlier.turn(), back @ [earlier.x - self.x, earlier.y - self.y, 0]
+
+
+STILL = Pose(0.0, 0.0, 0.0)
+
+
+def wrapped(angle: float) -> float:
+    """Into [-pi, pi)."""
+    return (angle + math.pi) % math.tau - math.pi
+
+
+class PoseTrack:
+    """Poses by time."""
+
+    def __init__(self) -> None:
+        self._rows: list[tuple[float, float, float, float]] = []
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def add(self, time: float, x: float, y: float, yaw_deg: float) -> None:
+        """Take a pose, in any order."""
+        if not all(map(math.isfinite, (time, x, y, yaw_deg))):
+            raise InputError(f"The pose {(time, x, y, yaw_deg)} is not finite. Give numbers.")
+        bisect.insort(self._rows, (time, x, y, math.radians(yaw_deg)))
+
+    def at(self, time: float) -> Pose:
+        """Interpolated, or carried on from the last poses. Much older poses are let go."""
+        rows = self._rows
+        if not rows:
+            return STILL
+        stale = bisect.bisect(rows, (time - _KEPT_S,)) - 2
+        if stale > max(1000, len(rows) // 2):
+            del rows[:stale]
+        after = min(max(bisect.bisect(rows, (time,)), 1), len(rows) - 1)
+        (start, x, y, yaw), (end, *last) = rows[max(after - 1, 0)], rows[after]
+        dx, dy, turn, span = last[0] - x, last[1] - y, wrapped(last[2] - yaw), end - start
+        if span <= 0:
+            return Pose(*last)
+        share = (min(max(time, start), end + _COAST_S) - start) / span
+        if share > 1:
+            doubt = min((time - end) / span, 10 / span) * 0.5 * (time - end > 0.2)
+        else:
+            doubt = min(share, 1 - share) * (span > TRUSTED_GAP_S)
+        deviations = min(doubt * abs(turn), math.pi), doubt * math.hypot(dx, dy)
+        return Pose(x + share * dx, y + share * dy, yaw + share * turn, *deviations)

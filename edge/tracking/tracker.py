@@ -1,0 +1,119 @@
+"""Matching detections to tracks, and deciding when a track begins and ends."""
+
+import itertools
+import math
+
+from hearwhere.edge.conventions import STEP_S
+from hearwhere.edge.tracking.fusion import Detection
+from hearwhere.edge.tracking.poses import STILL, Pose
+from hearwhere.edge.tracking.sensors import Sensors
+from hearwhere.edge.tracking.sources import MAX_SOURCES, Source, describe, is_masked
+from hearwhere.edge.tracking.track import Track
+
+_HELD_STEPS = round(8.0 / STEP_S)
+_TRIAL_STEPS = round(0.6 / STEP_S)
+_MAX_TRIALS = 4
+_SAME_SOURCE = -0.5  # log odds
+_ESTABLISHED = 1.0  # log odds in favour of a confirmed track
+_WORTH_A_TRIAL = 0.4
+# A sound's echoes come with it, so a source needs more evidence while another is sounding.
+_CREDIT_ALONE, _CREDIT_IN_COMPANY = 2.0, 4.5
+_MERGE_GAP = 0.09
+
+
+class Tracker:
+    """Turns each step's detections into sources with lasting ids."""
+
+    def __init__(self, sensors: Sensors) -> None:
+        self._sensors = sensors
+        self._tracks: list[Track] = []
+        self._ids = itertools.count(1)
+        self._step = 0
+        self._pose = STILL
+
+    def rewire(self, sensors: Sensors) -> None:
+        """Carry on with listeners that have lost or regained microphones."""
+        self._sensors = sensors
+        for track in self._tracks:
+            track.rewire(sensors)
+
+    def step(self, detections: list[Detection], pose: Pose = STILL) -> list[Source]:
+        """The sources after a step's detections, most confident first."""
+        self._step += 1
+        # The first pose names the frame; it is no movement.
+        moved = self._pose is not STILL and pose != self._pose and self._tracks
+        motion = pose.motion_since(self._pose) if moved else None
+        self._pose = pose
+        for track in self._tracks:
+            track.predict(motion)
+        self._associate(detections)
+        self._confirm()
+        for track in self._tracks:
+            if track.id or motion is not None or len(self._sensors.grids) > 1:
+                track.locate(self._step, pose_is_sure=pose.yaw_std < 0.02 and pose.place_std < 0.03)
+        self._prune()
+        return self._report()
+
+    def _associate(self, detections: list[Detection]) -> None:
+        pairs = [
+            (track.odds(detection) + _ESTABLISHED * (track.id > 0), index, track)
+            for index, detection in enumerate(detections)
+            for track in self._tracks
+        ]
+        used: set[int] = set()
+        updated: list[Track] = []
+        for odds, index, track in sorted(pairs, key=lambda pair: -pair[0]):
+            if odds > _SAME_SOURCE + _ESTABLISHED and index not in used and track not in updated:
+                track.update(detections[index], self._step)
+                used.add(index)
+                updated.append(track)
+        for index, detection in enumerate(detections):
+            if index not in used and detection.chance > _WORTH_A_TRIAL:
+                self._tracks.append(Track(self._sensors, self._step))
+                self._tracks[-1].update(detection, self._step)
+
+    def _confirm(self) -> None:
+        for track in self._tracks:
+            if not track.id:
+                company = any(t.id and t.active(self._step) for t in self._tracks)
+                if track.credit >= (_CREDIT_IN_COMPANY if company else _CREDIT_ALONE):
+                    track.id, track.heard = next(self._ids), self._step
+
+    def _prune(self) -> None:
+        confirmed: list[Track] = []
+        trials: list[Track] = []
+        for track in self._tracks:  # oldest first, so that the older id survives a merge
+            silence = self._step - track.heard
+            if not track.filters or silence > (_HELD_STEPS if track.id else _TRIAL_STEPS):
+                continue
+            if not any(self._same(track, other) for other in confirmed):
+                (confirmed if track.id else trials).append(track)
+        if len(confirmed) > MAX_SOURCES or len(trials) > _MAX_TRIALS:
+            confirmed = sorted(confirmed, key=self._salience)[-MAX_SOURCES:]
+            trials = sorted(trials, key=lambda track: track.credit)[-_MAX_TRIALS:]
+        self._tracks = [track for track in self._tracks if track in confirmed or track in trials]
+
+    def _same(self, younger: Track, older: Track) -> bool:
+        """Two people whose paths cross are both long established; a duplicate is not."""
+        return self._step - younger.born < _HELD_STEPS / 4 and younger.distance(older) < _MERGE_GAP
+
+    def _salience(self, track: Track) -> tuple[bool, int]:
+        return track.fix is not None and not is_masked(self._sensors.rig, track.fix), track.heard
+
+    def _report(self) -> list[Source]:
+        sources, rig = [], self._sensors.rig
+        for track in self._tracks:
+            if track.id and track.fix is not None and not is_masked(rig, track.fix):
+                source = describe(
+                    rig, track.fix, self._sensors.by_array(track.looks.items()), self._pose
+                )
+                source.id, source.active = track.id, track.active(self._step)
+                source.confidence = round(self._confidence(track), 3)
+                sources.append(source)
+        return sorted(sources, key=lambda source: (not source.active, -source.confidence))
+
+    def _confidence(self, track: Track) -> float:
+        """The chance that a source is there: it rises with evidence, and fades in a pause."""
+        if track.active(self._step):
+            return 1 - 0.3 * math.exp(-0.6 * track.credit)
+        return 0.7 * math.exp(-(self._step - track.heard) / _HELD_STEPS)
