@@ -1,0 +1,1 @@
+"""The `edge-localize` command, one file a subcommand."""

@@ -1,0 +1,28 @@
+"""What every hearwhere command does around its work: logging, one message, an exit status."""
+
+import logging
+import sys
+
+import click
+
+from hearwhere.edge.errors import HearwhereError
+
+SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 100, "show_default": True}
+
+
+def report(error: HearwhereError) -> None:
+    """Print a fault for the user."""
+    click.echo(f"Error: {error}", err=True)
+
+
+def run_command(command: click.Command) -> None:
+    """Run `command` on this process's arguments."""
+    logger = logging.getLogger("hearwhere")
+    logger.addHandler(logging.StreamHandler())
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        command()
+    except HearwhereError as error:
+        report(error)
+        sys.exit(error.exit_status)

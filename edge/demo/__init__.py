@@ -1,0 +1,1 @@
+"""The shipped recording, with its rig and truth, and its replay."""

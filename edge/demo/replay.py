@@ -1,0 +1,48 @@
+"""Replaying the shipped recording through the real pipeline."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from hearwhere.edge.capture.files import file_blocks
+from hearwhere.edge.conventions import STEP_S
+from hearwhere.edge.localizer import Localizer
+from hearwhere.edge.locate import Locator
+from hearwhere.edge.methods.base import Options
+from hearwhere.edge.methods.registry import DEFAULT_METHOD, load_method
+from hearwhere.edge.outputs.picture import Talker, save_room_picture
+from hearwhere.edge.rig.load import load_rig
+from hearwhere.edge.tables import read_table
+from hearwhere.edge.tracking.floor_map import floor_map
+
+FOLDER = Path(__file__).parent
+
+
+def replay_demo(picture: Path, backend: str) -> Iterator[str]:
+    """The rows of a table of estimates beside the truth. The picture is saved after the last."""
+    rig = load_rig(FOLDER / "rig.toml")
+    method = load_method(DEFAULT_METHOD, rig, Options(backend=backend))
+    blocks = list(file_blocks(FOLDER / "recording.flac", rig))
+    localizer, locator = Localizer(rig, method), Locator(rig, method)
+    steps = [localizer.step(block) for block in blocks]
+
+    yield f"{'time s':>6}  {'id':>2}  {'estimate m':^14}  {'truth m':^14}  {'error m':>7}"
+    talkers, maps = [], []
+    for row in read_table(FOLDER / "truth.csv", ("start", "end", "x", "y")):
+        first, last = (round(row.number(column) / STEP_S) for column in ("start", "end"))
+        truth, heard = (row.number("x"), row.number("y")), []
+        for step in steps[first:last]:
+            heard += [(step.t, s) for s in step.sources[:1] if s.active and s.position]
+        for time, source in heard[len(heard) % 6 + 5 :: 6]:
+            x, y, _ = np.asarray(source.position).tolist()
+            yield (
+                f"{time:6.2f}  {source.id:2}  ({x:5.2f}, {y:5.2f})  "
+                f"({truth[0]:5.2f}, {truth[1]:5.2f})  {math.dist((x, y), truth):7.2f}"
+            )
+        talkers.append(Talker(truth, heard[-1][1] if heard else None))
+        votes, _ = locator.gather(lambda: itertools.islice(blocks, first, last))  # noqa: B023
+        maps.append(floor_map(rig, locator.ears.sensors.grids, votes))
+    save_room_picture(picture, rig, np.max(maps, axis=0), talkers)

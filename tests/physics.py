@@ -1,0 +1,71 @@
+"""Sound in free space, from first principles, so that tests do not lean on the simulator."""
+
+import numpy as np
+import soundfile
+import tomli_w
+
+from hearwhere.edge.rig.load import build_rig
+
+RATE = 16_000
+LINE = {"ula": {"count": 4, "spacing": 0.04}}
+SQUARE = {"mics": [[-0.032, 0, 0], [0, -0.032, 0], [0.032, 0, 0], [0, 0.032, 0]]}
+
+
+def syllables(seconds, seed=0, rate=RATE, spans=None):
+    """Bursts of voiced sound, about five a second, within `spans` of time."""
+    rng = np.random.default_rng(seed)
+    signal = np.zeros(round(seconds * rate))
+    start = 0.1
+    while start < seconds:
+        time = np.arange(int(rng.uniform(0.08, 0.14) * rate)) / rate
+        pitch = rng.uniform(100, 220)
+        orders = np.arange(1, int(7000 / pitch))[:, None]
+        voice = (np.cos(2 * np.pi * pitch * orders * time) / orders**0.7).sum(axis=0)
+        burst = (voice + 0.3 * rng.standard_normal(len(time))) * np.exp(-time / 0.05)
+        burst *= np.minimum(1, np.minimum(time, time[::-1]) / 0.004)
+        if spans is None or any(begin <= start < end for begin, end in spans):
+            piece = signal[int(start * rate) :][: len(burst)]
+            piece += burst[: len(piece)]
+        start += rng.uniform(0.16, 0.24)
+    return 0.05 * signal
+
+
+def propagate(signal, source, mics, rate=RATE, speed=343.2):
+    """Each microphone hears the signal later by its distance over the speed of sound."""
+    distances = np.linalg.norm(np.asarray(mics) - source, axis=1)[:, None]
+    size = len(signal) + rate // 4
+    delay = np.exp(-2j * np.pi * np.fft.rfftfreq(size, 1 / rate) * distances / speed)
+    heard = np.fft.irfft(np.fft.rfft(signal, size) * delay, size)[:, : len(signal)]
+    return heard * distances.min() / distances
+
+
+def hiss(shape, level=1e-4, seed=1):
+    return level * np.random.default_rng(seed).standard_normal(shape)
+
+
+def at(azimuth_deg, range_m=2.0, z=0.0):
+    azimuth = np.radians(azimuth_deg)
+    return np.array([range_m * np.cos(azimuth), range_m * np.sin(azimuth), z])
+
+
+def gap(first_deg, second_deg):
+    return abs((first_deg - second_deg + 180) % 360 - 180)
+
+
+def record(tables, *sounds, rate=RATE):
+    """What a rig records (channel, sample) of (signal, place) pairs, with a little noise."""
+    rig = build_rig(tables)
+    heard = sum(propagate(s, place, rig.mics, rate, rig.speed_of_sound) for s, place in sounds)
+    audio = np.zeros((rig.width, heard.shape[1]))
+    audio[rig.columns] = heard + hiss(heard.shape)
+    return audio
+
+
+def save_rig(folder, tables, name="rig.toml"):
+    (folder / name).write_text(tomli_w.dumps(tables))
+    return folder / name
+
+
+def save_audio(folder, audio, name="clip.wav", rate=RATE, subtype="FLOAT"):
+    soundfile.write(folder / name, audio.T, rate, subtype)
+    return folder / name
