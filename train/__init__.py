@@ -1,0 +1,1 @@
+"""Host-side tools: simulate, fit, quantize and evaluate."""

@@ -1,0 +1,1 @@
+"""The `edge-train` command, one file a subcommand."""

@@ -1,0 +1,65 @@
+"""`edge-train direct-path`."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from hearwhere.train.cli.options import (
+    device_option,
+    noise_option,
+    seed_option,
+    speech_option,
+    work_option,
+)
+
+
+@click.command("direct-path")
+@speech_option
+@noise_option
+@work_option
+@click.option(
+    "--preset",
+    type=click.Choice(["tiny", "small", "full"]),
+    default="small",
+    help="tiny only checks the set-up; small suits a CPU; full made the shipped model on a GPU.",
+)
+@click.option(
+    "--rooms", type=click.IntRange(1), help="Rooms to simulate, in place of the preset's."
+)
+@click.option("--steps", type=click.IntRange(1), help="Training steps, likewise.")
+@click.option("--evaluate/--no-evaluate", default=True, help="On the held-out speakers.")
+@device_option
+@seed_option
+def direct_path(
+    speech: Path,
+    noise: Path | None,
+    work: Path,
+    preset: str,
+    rooms: int | None,
+    steps: int | None,
+    evaluate: bool,
+    device: str,
+    seed: int,
+) -> None:
+    """Make the default method's model: simulate, fit, export, quantize and evaluate."""
+    from hearwhere.train.direct_path.pipeline import PRESETS, compare_models, train_direct_path
+    from hearwhere.train.evaluation.suite import Material
+    from hearwhere.train.fitting import pick_device
+    from hearwhere.train.scenes.corpus import noise_corpus, speech_corpus
+
+    recipe = PRESETS[preset]
+    recipe = replace(recipe, rooms=rooms or recipe.rooms, steps=steps or recipe.steps, seed=seed)
+    corpora = speech_corpus(speech, "train"), noise_corpus(noise, "train")
+    held_out = None
+    if evaluate:
+        held_out = Material(
+            speech_corpus(speech, "held-out"),
+            noise_corpus(noise, "held-out"),
+            seed,
+            recipe.evaluation_scale,
+        )
+    float_path, path = train_direct_path(*corpora, work, recipe, pick_device(device))
+    click.echo(f"Wrote {path}", err=True)
+    if held_out is not None:
+        click.echo(compare_models({"float": float_path, "INT8": path}, held_out, work), nl=False)

@@ -1,0 +1,35 @@
+"""The entry point of `edge-train`."""
+
+import importlib.util
+
+import click
+
+from hearwhere.edge.cli.shell import SETTINGS, run_command
+from hearwhere.edge.errors import HearwhereError
+from hearwhere.train.cli.demo_recording import demo_recording
+from hearwhere.train.cli.direct_path import direct_path
+from hearwhere.train.cli.error_model import error_model
+from hearwhere.train.cli.evaluate import evaluate
+
+COMMANDS = [
+    demo_recording,
+    direct_path,
+    error_model,
+    evaluate,
+]
+
+
+@click.group(commands=COMMANDS, context_settings=SETTINGS)
+@click.version_option(package_name="hearwhere")
+def edge_train() -> None:
+    """Simulate, fit, quantize and evaluate. Run a command again to resume it."""
+    for package in ("torch", "pyroomacoustics", "joblib", "tqdm"):
+        if importlib.util.find_spec(package) is None:
+            raise HearwhereError(
+                f"edge-train needs {package}. Run `pip install '.[train]'` in the hearwhere folder."
+            )
+
+
+def main() -> None:
+    """Run the command line."""
+    run_command(edge_train)

@@ -1,0 +1,115 @@
+"""A method's peaks, each beside the true source that it is nearest to."""
+
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from hearwhere.edge.conventions import STEP_SAMPLES, Bools, Floats
+from hearwhere.edge.features.grid import Grid, Kind
+from hearwhere.edge.locate import add_to_pool, joined
+from hearwhere.edge.methods.base import Listener, Method, Options, Votes
+from hearwhere.edge.methods.error_model import TRAITS
+from hearwhere.edge.methods.registry import load_method
+from hearwhere.edge.rig.load import build_rig
+from hearwhere.edge.rig.model import Part
+from hearwhere.edge.tracking.peaks import describe_peaks
+from hearwhere.train.scenes.corpus import Corpus
+from hearwhere.train.scenes.training import STEPS, random_scenes
+
+SCENES_PER_ROOM = 4
+_CLAIM_RADIUS = 0.3
+
+PEAK = np.dtype(
+    [
+        ("traits", np.float32, (len(TRAITS),)),
+        ("point", np.float32, (3,)),  # these two are scaled by the grid's acuity
+        ("truth", np.float32, (3,)),  # far off if there is none, or a stronger peak claimed it
+        ("is_line", np.bool_, ()),
+    ]
+)
+
+
+def room_peaks(
+    rng: np.random.Generator, name: str, model: Path | None, speech: Corpus, noises: Corpus
+) -> np.ndarray:
+    """The peaks of the method `name` in one random room, with a random array."""
+    method = _method(name, model, model and model.stat().st_mtime_ns)
+    scenes = random_scenes(rng, speech, noises, SCENES_PER_ROOM)
+    mics = scenes[0].mics
+    listener = method.listen(Part(0, 0, np.arange(len(mics)), mics, np.eye(3)))
+    found = [np.zeros(0, PEAK)]
+    for scene in scenes:
+        listener.forget(keep_steady=scene.mode == "keep-steady")
+        # A machine is a source to any method that does not learn the background.
+        if method.learns_background or scene.machine is None:
+            found.append(
+                scene_peaks(
+                    rng, listener, scene.audio, scene.sources, scene.sounding, scene.mode == "clip"
+                )
+            )
+    return np.concatenate(found)
+
+
+def scene_peaks(
+    rng: np.random.Generator,
+    listener: Listener,
+    audio: Floats,
+    sources: Floats,
+    sounding: Bools,
+    study: bool = False,
+) -> np.ndarray:
+    """Peaks of each of the last `STEPS` steps, and of those steps pooled as short and long clips.
+
+    `sources` is (source, 3), and `sounding` (source, step) says when each can be heard.
+    """
+    steps = [
+        np.ascontiguousarray(audio[:, start : start + STEP_SAMPLES])
+        for start in range(0, audio.shape[1], STEP_SAMPLES)
+    ]
+    if study:
+        for samples in steps:
+            listener.study(samples)
+        listener.rewind()
+    for samples in steps[:-STEPS]:
+        listener.hear(samples)
+    truths = listener.grid.coordinates(sources)
+    heard: list[Votes] = []
+    found = [np.zeros(0, PEAK)]
+    for step, samples in enumerate(steps[-STEPS:]):
+        add_to_pool(heard, listener.hear(samples), step)
+        # A source's last echoes still point at it.
+        audible = sounding[:, max(step - 3, 0) : step + 1].any(axis=1)
+        found.append(_label(listener.grid, replace(heard[-1], times=None), 1, truths[audible]))
+    count = len(heard)
+    for length in (2, 4, 8, count, count):
+        first = rng.integers(max(count - length, 0) + 1)
+        pool = [votes for votes in heard[first : first + length] if len(votes.scores)]
+        if pool:
+            audible = sounding[:, max(first - 3, 0) : first + length].any(axis=1)
+            found.append(_label(listener.grid, joined(pool), length, truths[audible]))
+    return np.concatenate(found)
+
+
+def _label(grid: Grid, votes: Votes, steps: int, truths: Floats) -> np.ndarray:
+    if len(votes.scores) == 0:
+        return np.zeros(0, PEAK)
+    points, traits, _, _ = describe_peaks(grid, votes, steps)
+    rows = np.zeros(len(points), PEAK)
+    rows["traits"], rows["point"], rows["truth"] = traits, points * grid.acuity, 100
+    rows["is_line"] = grid.kind == Kind.LINE
+    unclaimed = list(truths * grid.acuity)
+    for row in rows:
+        if unclaimed:
+            gaps = np.linalg.norm(np.array(unclaimed) - row["point"], axis=1)
+            row["truth"] = unclaimed[gaps.argmin()]
+            if gaps.min() < _CLAIM_RADIUS:
+                unclaimed.pop(gaps.argmin())
+    return rows
+
+
+@lru_cache(maxsize=2)
+def _method(name: str, model: Path | None, _modified: object) -> Method:
+    any_rig = build_rig({"array": [{"ula": {"count": 2, "spacing": 0.1}}]})
+    return load_method(name, any_rig, Options(model, "onnxruntime"))

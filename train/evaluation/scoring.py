@@ -1,0 +1,123 @@
+"""From output lines and labels to errors."""
+
+import math
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from hearwhere.edge.conventions import STEP_S
+from hearwhere.train.evaluation.labels import MACHINE, Label
+
+MISS_DEG, MISS_M, GHOST_DEG = 30.0, 3.0, 20.0
+SETTLING_S = 5.0
+_CHI_SQUARED_95 = 5.991
+
+Reported = dict[str, Any]  # an entry of a line's `sources`
+Samples = dict[str, list[float]]  # each measure's values
+
+
+def gap_deg(first: float, second: float) -> float:
+    """The angle between two azimuths."""
+    return abs((first - second + 180) % 360 - 180)
+
+
+def score_clip(sources: list[Reported], labels: list[Label]) -> Samples:
+    """Only as many sources count as there are labels, most confident first. Nothing is capped."""
+    samples: Samples = defaultdict(list)
+    for label, source in _matched(labels, sources[: len(labels)]):
+        _score_pair(samples, label, source, cap_deg=180.0)
+    samples["ghost"].append(any(_is_ghost(source, labels) for source in sources))
+    return samples
+
+
+def score_stream(lines: list[dict[str, Any]], labels: list[Label]) -> Samples:
+    """Each step of each sounding source counts. A miss, or anything worse, is `MISS_DEG`."""
+    samples: Samples = defaultdict(list)
+    by_source: dict[str, list[Label]] = defaultdict(list)
+    for label in labels:
+        by_source[label.source].append(label)
+    spans = {name: np.array([(k.start, k.end) for k in own]) for name, own in by_source.items()}
+    ids: dict[str, list[int]] = defaultdict(list)
+    first_heard: dict[str, float] = {}
+    for line in lines:
+        time = line["t"] - STEP_S / 2
+        present: list[Label] = []
+        machines: list[Label] = []
+        sounding = []
+        for name, own in by_source.items():
+            apart = np.maximum(spans[name][:, 0] - time, time - spans[name][:, 1])
+            label = own[int(apart.argmin())]
+            (machines if name == MACHINE else present).append(label)
+            if name != MACHINE and apart.min() <= 0:
+                sounding.append(label)
+        active = [source for source in line["sources"] if source["active"]]
+        for label, source in _matched(sounding, active):
+            _score_pair(samples, label, source, cap_deg=MISS_DEG)
+            if source is not None and not _is_ghost(source, [label]):
+                first_heard.setdefault(label.source, line["t"])
+                ids[label.source].append(source["id"])
+        samples["ghost"].append(any(_is_ghost(source, present) for source in active))
+        if machines and time > SETTLING_S:
+            on_machine = (not present or not _is_ghost(s, machines) for s in line["sources"])
+            samples["on_machine"].append(any(on_machine))
+    for name, own in by_source.items():
+        if name != MACHINE:
+            began = float(spans[name][:, 0].min())
+            samples["start_s"].append(first_heard.get(name, lines[-1]["t"]) - began)
+            samples["extra_ids"].append(max(len(set(ids[name])) - 1, 0))
+            if own[0].x is not None and samples["position_m"]:
+                samples["last_position_m"] = samples["position_m"][-1:]
+    return samples
+
+
+def _is_ghost(source: Reported, labels: list[Label]) -> bool:
+    """Far from everyone: over `GHOST_DEG` in azimuth, or a metre where both have positions."""
+    return not any(
+        gap_deg(source["azimuth_deg"], label.azimuth_deg) <= GHOST_DEG
+        and _apart_m(source, label, 0) <= 1
+        for label in labels
+    )
+
+
+def _apart_m(source: Reported | None, label: Label, unknown: float) -> float:
+    if source is None or source.get("position") is None or label.x is None or label.y is None:
+        return unknown
+    return math.dist(source["position"][:2], (label.x, label.y))
+
+
+def _matched(labels: list[Label], sources: list[Reported]) -> list[tuple[Label, Reported | None]]:
+    costs = [
+        [
+            min(gap_deg(s["azimuth_deg"], k.azimuth_deg), MISS_DEG) + 10 * _apart_m(s, k, 0)
+            for s in sources
+        ]
+        for k in labels
+    ]
+    partner = dict(
+        zip(*linear_sum_assignment(np.reshape(costs, (len(labels), len(sources)))), strict=True)
+    )
+    return [(k, sources[partner[n]] if n in partner else None) for n, k in enumerate(labels)]
+
+
+def _score_pair(samples: Samples, label: Label, source: Reported | None, cap_deg: float) -> None:
+    samples["missed"].append(source is None)
+    if label.x is not None:
+        samples["position_m"].append(_apart_m(source, label, MISS_M))
+    if source is None:
+        samples["azimuth_deg"].append(MISS_DEG)
+        return
+    error = gap_deg(source["azimuth_deg"], label.azimuth_deg)
+    samples["azimuth_deg"].append(min(error, cap_deg))
+    if source.get("azimuth_std_deg") is not None:
+        mirror = (
+            180.0
+            if source["mirror_deg"] is None
+            else gap_deg(source["mirror_deg"], label.azimuth_deg)
+        )
+        samples["within_2_std"].append(min(error, mirror) <= 2 * source["azimuth_std_deg"])
+    if source.get("position") is not None and label.x is not None:
+        offset = np.subtract(source["position"][:2], np.array([label.x, label.y]))
+        squared = offset @ np.linalg.solve(source["covariance"], offset)
+        samples["in_95_ellipse"].append(squared <= _CHI_SQUARED_95)
