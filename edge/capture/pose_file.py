@@ -1,5 +1,6 @@
 """The CSV file of poses that goes with a recording."""
 
+import itertools
 import logging
 import math
 from pathlib import Path
@@ -37,7 +38,7 @@ def read_poses(path: Path, audio_s: float) -> list[PoseRow]:
             "Give t in seconds from the start of the recording."
         )
     gaps = [(0.0, first), (last, audio_s)] if len(poses) > 1 else []
-    for before, after in zip(poses, poses[1:], strict=False):
+    for before, after in itertools.pairwise(poses):
         metres, seconds = math.dist(before[1:3], after[1:3]), after[0] - before[0]
         if metres > 1 and metres > _FASTEST_M_S * seconds:
             raise InputError(

@@ -11,7 +11,7 @@ _STAMPS = 32
 
 
 class Timeline:
-    """A device's steps, with lost audio filled in and marked so that later steps keep their time."""
+    """A device's steps, with lost audio filled in and marked, so that later ones keep time."""
 
     def __init__(self, channels: int, rate_hz: int) -> None:
         self._channels, self._rate_hz = channels, rate_hz

@@ -1,4 +1,4 @@
-"""Compiling or loading every kernel before capture starts, so that the first talker costs no audio."""
+"""Loading the kernels before capture starts, so that the first talker causes no overrun."""
 
 import numpy as np
 
