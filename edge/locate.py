@@ -1,20 +1,20 @@
 """One answer for a whole clip: the same ears and fusion, on the votes of all its steps together."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from hearwhere.edge.capture.block import Block
-from hearwhere.edge.conventions import STEP_SAMPLES
 from hearwhere.edge.hearing.ears import Ears
 from hearwhere.edge.methods.base import Method, Votes
 from hearwhere.edge.rig.model import Rig
 from hearwhere.edge.tracking.fusion import Detection
 from hearwhere.edge.tracking.looks import look_at
+from hearwhere.edge.tracking.pool import Pool
 from hearwhere.edge.tracking.sources import MAX_SOURCES, Source, describe, is_masked
 
-_POOL_SCORES = 1 << 21  # numbers kept for each listener; a long clip keeps its strongest rows
 _FIRST_SOURCE, _FURTHER_SOURCE = 0.3, 0.7  # chances that are worth reporting
 
 Clip = Callable[[], Iterable[Block]]
@@ -52,14 +52,14 @@ class Locator:
                 for block in clip():
                     self.ears.study(block)
                 self.ears.rewind()
-        pools: dict[int, list[Votes]] = {}
+        pools: dict[int, Pool] = defaultdict(Pool)
         steps = 0
         for block in clip():
             for sensor, votes in self.ears.hear(block, watch_health=False).items():
                 if len(votes.scores):
-                    add_to_pool(pools.setdefault(sensor, []), votes, steps)
+                    pools[sensor].add(votes, steps)
             steps += 1
-        return {sensor: joined(pool) for sensor, pool in pools.items()}, steps
+        return {sensor: pool.votes() for sensor, pool in pools.items()}, steps
 
     def _sources(self, votes: dict[int, Votes], steps: int) -> list[Source]:
         sources: list[Source] = []
@@ -83,24 +83,3 @@ class Locator:
         if fix is None or is_masked(self._rig, fix):
             return None
         return describe(self._rig, fix, sensors.by_array(looks.items()))
-
-
-def add_to_pool(pool: list[Votes], votes: Votes, step: int) -> None:
-    """Keep a copy of a step's votes, within a fixed amount of memory."""
-    kept = votes.only(np.arange(len(votes.scores)))
-    pool.append(
-        kept if kept.times is None else replace(kept, times=kept.times + step * STEP_SAMPLES)
-    )
-    if len(pool) % 16 == 0 and sum(own.scores.size for own in pool) > _POOL_SCORES:
-        everything = joined(pool)
-        strengths = everything.scores.max(axis=1) - everything.scores.mean(axis=1)
-        count = _POOL_SCORES // 2 // everything.scores.shape[1]
-        pool[:] = [everything.only(np.sort(np.argpartition(-strengths, count)[:count]))]
-
-
-def joined(pool: list[Votes]) -> Votes:
-    """All rows of a pool."""
-    fields = zip(*((v.scores, v.bands, v.times, v.spectra) for v in pool), strict=True)
-    scores, *rest = (None if field[0] is None else np.concatenate(field) for field in fields)
-    assert scores is not None
-    return Votes(scores, *rest)

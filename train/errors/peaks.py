@@ -1,6 +1,5 @@
 """A method's peaks, each beside the true source that it is nearest to."""
 
-from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -8,13 +7,13 @@ import numpy as np
 
 from hearwhere.edge.conventions import STEP_SAMPLES, Bools, Floats
 from hearwhere.edge.features.grid import Grid, Kind
-from hearwhere.edge.locate import add_to_pool, joined
 from hearwhere.edge.methods.base import Listener, Method, Options, Votes
 from hearwhere.edge.methods.error_model import TRAITS
 from hearwhere.edge.methods.registry import load_method
 from hearwhere.edge.rig.load import build_rig
 from hearwhere.edge.rig.model import Part
 from hearwhere.edge.tracking.peaks import describe_peaks
+from hearwhere.edge.tracking.pool import joined, stamped
 from hearwhere.train.scenes.corpus import Corpus
 from hearwhere.train.scenes.training import STEPS, random_scenes
 
@@ -78,10 +77,10 @@ def scene_peaks(
     heard: list[Votes] = []
     found = [np.zeros(0, PEAK)]
     for step, samples in enumerate(steps[-STEPS:]):
-        add_to_pool(heard, listener.hear(samples), step)
+        heard.append(stamped(listener.hear(samples), step))
         # A source's last echoes still point at it.
         audible = sounding[:, max(step - 3, 0) : step + 1].any(axis=1)
-        found.append(_label(listener.grid, replace(heard[-1], times=None), 1, truths[audible]))
+        found.append(_label(listener.grid, heard[-1], 1, truths[audible]))
     count = len(heard)
     for length in (2, 4, 8, count, count):
         first = rng.integers(max(count - length, 0) + 1)
