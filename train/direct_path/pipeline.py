@@ -94,6 +94,10 @@ def _fit_network(
     torch.manual_seed(recipe.seed)
     network, examples = WeightNetwork(recipe.width).to(device), _Examples(shards, device)
 
+    if device.type == "cuda":
+        torch.backends.cudnn.benchmark = True
+        network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
     def loss_at(step: int) -> torch.Tensor:
         batch = examples.draw(np.random.default_rng([recipe.seed, step]), recipe.batch)
         logs = network(batch.pop("inputs").flatten(0, 1) / 127)

@@ -45,13 +45,16 @@ def tone(rng: np.random.Generator, count: int, pitch_hz: float, harmonics: int) 
 
 
 def machine(rng: np.random.Generator, count: int, noises: Corpus) -> Floats:
-    """A fan or motor: hiss with a whine, or a recording from `noises` with its swells taken out."""
+    """A fan or motor: hiss with a whine that wanders and throbs, or a recording from `noises`."""
     if noises.files and rng.random() < 0.4:
-        return steady(rng, noises.excerpt(rng, count / RATE_HZ))
-    whine = tone(
-        rng, count, np.exp(rng.uniform(np.log(50), np.log(1500))), int(rng.integers(1, 12))
-    )
-    return unit(hiss(rng, count) + gain(rng.uniform(-20, 8)) * whine)
+        recording = noises.excerpt(rng, count / RATE_HZ)
+        levels = np.diff(recording, prepend=0)[: count // 1024 * 1024].reshape(-1, 1024).std(axis=1)
+        return recording if levels.max() < 1.6 * levels.min() else steady(rng, recording)
+    pitch_hz, time = np.exp(rng.uniform(np.log(50), np.log(1500))), np.arange(count) / RATE_HZ
+    whine = tone(rng, count, pitch_hz, int(rng.integers(1, 12))) * gain(rng.uniform(-20, 8))
+    wander = rng.uniform(0, 0.15) * np.sin(2 * np.pi * rng.uniform(0.1, 1.5) * time)
+    throb = rng.uniform(0, 0.5) ** 2 * np.sin(2 * np.pi * rng.uniform(10, 120) * time)
+    return unit((hiss(rng, count) + whine) * (1 + wander + throb))
 
 
 def steady(rng: np.random.Generator, recording: Floats) -> Floats:

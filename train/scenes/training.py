@@ -66,6 +66,7 @@ def random_scenes(
             audio += sounds.diffuse_noise(rng, true_mics, total) * gain(-rng.uniform(0, 30))
         audio = mismatch(rng, audio, severity)[:, -kept:]
         snr_db = rng.uniform(0, 20) if rng.random() < 0.25 else rng.uniform(20, 55)
+        snr_db += 80 * (rng.random() < 0.03)
         audio = audio + rng.standard_normal(audio.shape, np.float32) * gain(-snr_db)
         if rng.random() < 0.04:
             audio = _narrowband(audio)
