@@ -12,7 +12,8 @@ LEAST_MISFIT = 1e-5  # float32 cannot tell a better fit than this from rounding
 def unit_steering(wavenumbers: Floats, leads_m: Floats) -> Floats:
     """(bin, re/im, mic, direction): unit plane waves, for leads (mic, direction)."""
     phases = wavenumbers.astype(np.float32)[:, None, None] * leads_m.astype(np.float32)
-    return np.stack([np.cos(phases), np.sin(phases)], axis=1) * np.float32(len(leads_m) ** -0.5)
+    waves = np.stack([np.cos(phases), np.sin(phases)], axis=1)
+    return np.asarray(waves * np.float32(len(leads_m) ** -0.5))
 
 
 @kernel
