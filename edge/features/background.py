@@ -28,6 +28,27 @@ class Background:
             parts, power, self.steps, self._minima, self.floor, self.mean_power, self.covariance
         )
 
+    def share_from(self, wavenumbers: Floats, leads_m: Floats) -> float:
+        """1 if all of it is the plane wave with these leads (mic,), and about 0 if it is diffuse."""
+        return _share_from(self.covariance, wavenumbers, leads_m)
+
+
+@kernel
+def _share_from(covariance: Floats, wavenumbers: Floats, leads_m: Floats) -> float:
+    mics, bins = leads_m.size, wavenumbers.size
+    shares = np.zeros(bins)
+    for k in range(bins // 4, bins - 2, 2):  # lower bins are coherent whatever the field
+        power = aligned = 0.0
+        for row in range(mics):
+            power += covariance[0, row, row, k]
+            for column in range(row):
+                phase = wavenumbers[k] * (leads_m[row] - leads_m[column])
+                aligned += covariance[0, row, column, k] * np.cos(phase)
+                aligned += covariance[1, row, column, k] * np.sin(phase)
+        shares[k] = 2 * aligned / ((mics - 1) * power + 1e-30)
+    # A machine need not fill the spectrum.
+    return float(np.sort(shares)[-(bins // 6) :].mean())
+
 
 @kernel
 def _learn(

@@ -81,6 +81,10 @@ class FrontEnd:
         self.whitener.adapt(self._background)
         self.restart()
 
+    def background_from(self, leads_m: Floats) -> float:
+        """The share of the background that is a plane wave with these leads (mic,)."""
+        return self._background.share_from(self.wavenumbers, leads_m)
+
     def __call__(self, samples: Floats) -> Floats:
         """The network's input for a step's samples (mic, sample)."""
         self.study(samples)

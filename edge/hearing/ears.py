@@ -121,8 +121,8 @@ class Ears:
                 self.sensors = self._sensors()
 
     def _sensors(self) -> Sensors:
-        parts, grids = [ear.part for ear in self._ears], [ear.listener.grid for ear in self._ears]
-        return Sensors(self._rig, parts, grids, self._method.errors)
+        parts, listeners = [ear.part for ear in self._ears], [ear.listener for ear in self._ears]
+        return Sensors(self._rig, parts, listeners, self._method.errors)
 
 
 def _rows(samples: Floats, part: Part) -> Floats:

@@ -2,17 +2,19 @@
 
 import numpy as np
 
-from hearwhere.edge.conventions import Floats, Ints
+from hearwhere.edge.conventions import RATE_HZ, Floats, Ints
 from hearwhere.edge.jit import kernel
 from hearwhere.edge.rig.shape import distances
 
 FAULTS = ("ok", "dead", "clipping", "disconnected")
 _OK, _DEAD, _CLIPPING, _DISCONNECTED = range(4)
 
+_METRES_A_SAMPLE = 343 / RATE_HZ
 _DEAD_RATIO = 10**-3.0  # of the loudest microphone's power
 _RAIL_SAMPLES = 8  # of a step, at its extreme value
 _LINKED, _UNLINKED = 0.6, 0.2  # correlation with the best of the nearest neighbours
 _NEIGHBOURS = 3
+_IN_STEP_RADIANS = 1.0  # between neighbours, up to which a sound reaches both alike
 _SUSPECT_FOR, _TRUST_AFTER = 3.0, 48.0  # steps that tell
 
 
@@ -24,10 +26,11 @@ class Health:
         self._doubts = np.zeros(len(mics))
         nearest = np.argsort(distances(mics), axis=1)[:, 1 : _NEIGHBOURS + 1]
         self._neighbours = np.ascontiguousarray(nearest)
+        self._widest_gap = np.sort(distances(mics), axis=1)[:, 1].max() / _METRES_A_SAMPLE
 
     def check(self, samples: Floats) -> bool:
         """Take in a step's raw samples (mic, sample); whether `faults` changed."""
-        return _check(samples, self._neighbours, self._doubts, self.faults)
+        return _check(samples, self._neighbours, self._widest_gap, self._doubts, self.faults)
 
     def clear(self) -> None:
         """Trust all microphones again."""
@@ -64,7 +67,7 @@ def _measure(samples: Floats, neighbours: Ints) -> tuple[Floats, Ints, Floats]:
 
 
 @kernel
-def _check(samples: Floats, neighbours: Ints, doubts: Floats, faults: Ints) -> bool:
+def _check(samples: Floats, neighbours: Ints, widest_gap: float, doubts: Floats, faults: Ints) -> bool:
     powers, railed, links = _measure(samples, neighbours)
     mics = len(samples)
     typical = np.sort(powers)[-1 if mics < 3 else -2]
@@ -72,6 +75,10 @@ def _check(samples: Floats, neighbours: Ints, doubts: Floats, faults: Ints) -> b
         typical = powers.max()
     # Sound that the array as a whole hears in step shows up any microphone that does not.
     in_step = mics > 2 and np.sum(links > _LINKED) >= max(2, mics // 2)
+    if in_step and links.min() < _LINKED:
+        line = samples[np.argmax(links)]
+        radians_a_sample = np.sqrt(np.sum((line[1:] - line[:-1]) ** 2) / powers[np.argmax(links)])
+        in_step = radians_a_sample * widest_gap < _IN_STEP_RADIANS
     changed = False
     for mic in range(mics):
         fault = _OK

@@ -58,6 +58,10 @@ class Listener(ABC):
     def study(self, samples: Floats) -> None:  # noqa: B027 (most methods learn nothing)
         """Learn the background from a step of a clip that will be heard after `rewind`."""
 
+    def steadiness(self, point: Floats) -> float:
+        """How much of the learnt background comes from a point of the grid, from 0 to 1."""
+        return 0.0
+
     def rewind(self) -> None:
         """Go back to the start of the clip that was studied."""
         self.restart()

@@ -28,7 +28,7 @@ class WeightedBins(Listener):
     ) -> None:
         self.grid = direction_grid(part.mics, part.facing)
         self._front = FrontEnd(part.mics, self.grid, speed_of_sound)
-        self._weigh = weigh
+        self._mics, self._weigh = part.mics, weigh
         self._chosen = np.empty(STEERED_BINS, np.int64)
         self._scores = np.empty((STEERED_BINS, len(self.grid.points)), np.float32)
 
@@ -55,6 +55,10 @@ class WeightedBins(Listener):
     def study(self, samples: Floats) -> None:
         """See `Listener`."""
         self._front.study(samples)
+
+    def steadiness(self, point: Floats) -> float:
+        """See `Listener`."""
+        return self._front.background_from(self.grid.leads_m(self._mics, point))
 
     def rewind(self) -> None:
         """See `Listener`."""

@@ -26,7 +26,7 @@ from hearwhere.edge.tracking.looks import (
 )
 
 SAMPLES = 192  # for each side of a line
-_ROUNDS, _ENOUGH, _FEWEST = 8, 30.0, 14.0  # the last two are effective sample sizes
+_ROUNDS, _ENOUGH, _FEWEST = 10, 30.0, 8.0  # the last two are effective sample sizes
 _WINDOW_SIGMAS = 4.5
 _NEAREST_M = 0.2
 _AREA_EDGE_M, _HEIGHT_EDGE_M = 0.05, 0.04
@@ -73,25 +73,43 @@ def sample_posterior(looks: Floats, prior: Floats) -> tuple[Floats, Floats, floa
     """
     anchor = looks[anchor_of(looks)]
     sides = 2 if anchor[KIND] == LINE else 1
-    places, weights = np.empty((3, sides * SAMPLES)), np.empty(sides * SAMPLES)
-    for side in range(sides):
-        cube: Floats = _UNIFORM.copy()
-        volumes: Floats = np.ones(SAMPLES)
-        for turn in range(_ROUNDS):
-            own, found = _place(anchor, 1.0 - 2 * side, prior, cube)
-            found *= volumes
+    places, weights = np.empty((3, sides * SAMPLES)), np.zeros(sides * SAMPLES)
+    cubes, volumes = np.empty((sides, 3, SAMPLES)), np.ones((sides, SAMPLES))
+    cubes[:] = _UNIFORM
+    settled = np.zeros(sides, np.bool_)
+    for turn in range(_ROUNDS):
+        for side in np.flatnonzero(~settled):
+            own, found = _place(anchor, 1.0 - 2 * side, prior, cubes[side])
+            found *= volumes[side]
             for look in looks:
                 found *= likelihoods(look, own)
-            total = found.sum()
-            if turn == 0 or total > 0:
+            settled[side] = not found.sum() > 0 or _effective_size(found) >= _ENOUGH
+            if turn == 0 or found.sum() > 0:
                 places[:, side * SAMPLES : (side + 1) * SAMPLES] = own
                 weights[side * SAMPLES : (side + 1) * SAMPLES] = found
-            outside = turn == 0 and side == 1 and total < 1e-9 * weights[:SAMPLES].sum()
-            if not total > 0 or outside or _effective_size(found) >= _ENOUGH:
-                break
-            cube, volumes = _narrow(cube, found)
+            if not settled[side]:
+                cubes[side], volumes[side] = _narrow(cubes[side], found)
+        # A side far behind is given up, but not before it has had its chances.
+        hopeless = weights.sum() * (1e-9, 1e-6, 1e-4)[min(turn, 2)] ** (1 + len(looks) / 20)
+        for side in range(sides):
+            settled[side] |= weights[side * SAMPLES : (side + 1) * SAMPLES].sum() < hopeless
+        if settled.all():
+            break
     total = weights.sum()
-    return places, weights / (total + 1e-300), total / SAMPLES
+    if total > 0:  # a sample that never settled must not pass for certainty
+        weights = _tempered(weights)
+    return places, weights, total / SAMPLES
+
+
+@kernel
+def _tempered(weights: Floats) -> Floats:
+    """Normalized, and flattened until more than a few points count."""
+    weights = weights / weights.max()
+    for _ in range(12):
+        if _effective_size(weights) >= _FEWEST:
+            break
+        weights = np.sqrt(weights)
+    return weights / weights.sum()
 
 
 @kernel
@@ -103,12 +121,7 @@ def _effective_size(weights: Floats) -> float:
 @kernel
 def _narrow(cube: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """A Gaussian sample about the weighted one, and the volume that each point stands for."""
-    weights = weights / weights.max()
-    for _ in range(12):  # a few heavy points would give too small a spread
-        if _effective_size(weights) >= _FEWEST:
-            break
-        weights = np.sqrt(weights)
-    weights /= weights.sum()
+    weights = _tempered(weights)
     mean, lower = np.zeros(3), np.zeros((3, 3))
     for row in range(3):
         mean[row] = np.sum(cube[row] * weights)

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from hearwhere.edge.conventions import Floats
-from hearwhere.edge.features.grid import Grid, Kind
-from hearwhere.edge.methods.base import Votes
+from hearwhere.edge.features.grid import Kind
+from hearwhere.edge.methods.base import Listener, Votes
 from hearwhere.edge.methods.error_model import ErrorModel
 from hearwhere.edge.rig.model import Part, Rig
 from hearwhere.edge.tracking.delays import Delays
@@ -17,9 +17,10 @@ from hearwhere.edge.tracking.peaks import find_peaks
 class Sensors:
     """Each listener's microphones and grid, by index."""
 
-    def __init__(self, rig: Rig, parts: list[Part], grids: list[Grid], errors: ErrorModel) -> None:
-        self.rig, self.grids = rig, grids
-        self.blanks = [blank_look(grid) for grid in grids]
+    def __init__(self, rig: Rig, parts: list[Part], listeners: list[Listener], errors: ErrorModel) -> None:
+        self.rig, self.listeners = rig, listeners
+        self.grids = [listener.grid for listener in listeners]
+        self.blanks = [blank_look(grid) for grid in self.grids]
         self.fixer = Fixer(rig)
         self._parts, self._errors = parts, errors
 

@@ -15,6 +15,7 @@ from hearwhere.edge.tracking.viewpoints import Viewpoints, carry
 _ACTIVE_STEPS = round(0.55 / STEP_S)
 _CREDIT_KEPT = math.exp(-STEP_S / 0.4)
 _DELAYS_KEPT = 0.85
+_STEADY_SHARE = 0.5
 _STALE_STEPS = round(3.0 / STEP_S)  # behind the other listeners
 _RELOCATE_STEPS = 8  # in silence, to let the stated uncertainty grow
 
@@ -118,10 +119,21 @@ class Track:
         fresh = self.heard == step and pose_is_sure
         self.fix, looks = self._viewpoints.locate(fixer, looks, fresh)
         if self.id and self.fix is not None and self._delays is not None:
-            pace = max(bearing_filter.speed(state) for state in self.filters.values())
-            blur_m = 1.5 * pace + 0.1 * (step - self.heard) * STEP_S
+            blur_m = 1.5 * self.pace() + 0.1 * (step - self.heard) * STEP_S
             self.fix = self._delays.refine(fixer, looks, self.fix, blur_m)
         self._located, self._changed = step, False
+
+    def is_background(self) -> bool:
+        """Whether the steady background comes from here, for most of the listeners that see it."""
+        shares = [
+            self._sensors.listeners[sensor].steadiness(bearing_filter.estimate(state)[0])
+            for sensor, state in self.filters.items()
+        ]
+        return sum(shares) > _STEADY_SHARE * len(shares)
+
+    def pace(self) -> float:
+        """How fast it crosses the listeners' views."""
+        return max((bearing_filter.speed(state) for state in self.filters.values()), default=0.0)
 
     def distance(self, other: "Track") -> float:
         """The greatest gap between the two in any listener's view; infinite if they share none."""

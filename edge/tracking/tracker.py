@@ -17,8 +17,10 @@ _SAME_SOURCE = -0.5  # log odds
 _ESTABLISHED = 1.0  # log odds in favour of a confirmed track
 _WORTH_A_TRIAL = 0.4
 # A sound's echoes come with it, so a source needs more evidence while another is sounding.
-_CREDIT_ALONE, _CREDIT_IN_COMPANY = 2.0, 4.5
-_MERGE_GAP = 0.09
+_CREDIT_ALONE, _CREDIT_IN_COMPANY, _CREDIT_IN_DOUBT = 2.0, 4.5, 9.0
+_NEARBY, _MERGE_GAP = 0.35, 0.1  # in a listener's coordinates, about radians
+_STANDING = 0.05
+_FADED_STEPS = round(2.0 / STEP_S)
 
 
 class Tracker:
@@ -74,10 +76,17 @@ class Tracker:
 
     def _confirm(self) -> None:
         for track in self._tracks:
-            if not track.id:
-                company = any(t.id and t.active(self._step) for t in self._tracks)
-                if track.credit >= (_CREDIT_IN_COMPANY if company else _CREDIT_ALONE):
-                    track.id, track.heard = next(self._ids), self._step
+            if not track.id and track.credit >= _CREDIT_ALONE and track.credit >= self._price(track):
+                track.id, track.heard = next(self._ids), self._step
+
+    def _price(self, track: Track) -> float:
+        """The credit that confirms `track`: more where a known sound could explain it."""
+        if track.is_background():
+            return _CREDIT_IN_DOUBT
+        gaps = [track.distance(t) for t in self._tracks if t.id and t.active(self._step)]
+        if not gaps:
+            return _CREDIT_ALONE
+        return _CREDIT_IN_DOUBT if min(gaps) < _NEARBY else _CREDIT_IN_COMPANY
 
     def _prune(self) -> None:
         confirmed: list[Track] = []
@@ -86,6 +95,8 @@ class Tracker:
             silence = self._step - track.heard
             if not track.filters or silence > (_HELD_STEPS if track.id else _TRIAL_STEPS):
                 continue
+            if silence == _FADED_STEPS and track.is_background():
+                continue  # it has not paused, only become steady
             if not any(self._same(track, other) for other in confirmed):
                 (confirmed if track.id else trials).append(track)
         if len(confirmed) > MAX_SOURCES or len(trials) > _MAX_TRIALS:
@@ -94,8 +105,11 @@ class Tracker:
         self._tracks = [track for track in self._tracks if track in confirmed or track in trials]
 
     def _same(self, younger: Track, older: Track) -> bool:
-        """Two people whose paths cross are both long established; a duplicate is not."""
-        return self._step - younger.born < _HELD_STEPS / 4 and younger.distance(older) < _MERGE_GAP
+        """Two people whose paths cross are both established, and one of them walks."""
+        if younger.distance(older) > _MERGE_GAP:
+            return False
+        new = self._step - younger.born < _FADED_STEPS
+        return new or max(younger.pace(), older.pace()) < _STANDING
 
     def _salience(self, track: Track) -> tuple[bool, int]:
         return track.fix is not None and not is_masked(self._sensors.rig, track.fix), track.heard
