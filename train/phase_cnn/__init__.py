@@ -1,0 +1,1 @@
+"""The network and presets of SSLIDE's CNN baseline."""

@@ -1,0 +1,1 @@
+"""Training SSLIDE for one rig in one room. Its CNN baseline shares everything but the network."""
