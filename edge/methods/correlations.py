@@ -1,0 +1,99 @@
+"""What the GCC methods share: each pair's cleaned correlation, laid on a grid of directions."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from hearwhere.edge.conventions import RATE_HZ, Floats, Ints
+from hearwhere.edge.errors import InputError
+from hearwhere.edge.features.gcc import correlate, interpolate
+from hearwhere.edge.features.grid import direction_grid
+from hearwhere.edge.features.pairs import LONGEST_DELAY, PairFrontEnd, PairStep, choose_pairs
+from hearwhere.edge.methods.base import Listener, Method, Votes
+from hearwhere.edge.methods.error_model import ErrorModel
+from hearwhere.edge.rig.model import Part, Rig
+from hearwhere.edge.rig.shape import COMPACT_M
+
+FINE = 8  # points of a correlation in each sample
+_BEYOND = 1.15  # grids reach a little past end-fire
+_WEIGHT_POWER = 2
+
+# From a pair's step to a real matrix (band, lag) that peaks at its delay. None is plain GCC-PHAT.
+Cleaner = Callable[[PairStep], Floats] | None
+
+
+class Correlator:
+    """The cleaned correlations of some pairs of microphones, step by step."""
+
+    def __init__(self, mics: Floats, pairs: Ints, speed_of_sound: float, clean: Cleaner) -> None:
+        self.front = PairFrontEnd(mics, pairs, speed_of_sound)
+        if self.front.reaches.max() > LONGEST_DELAY:
+            raise InputError(
+                f"Two microphones are {self.front.spans_m.max():.1f} m apart, but GCC methods "
+                f"reach {LONGEST_DELAY * speed_of_sound / RATE_HZ:.1f} m. Pair nearer ones, "
+                "and check that the rig file is in metres."
+            )
+        self._clean = clean
+
+    def __call__(self, samples: Floats) -> dict[int, Floats]:
+        """By pair, where it hears anything: a curve with `FINE` points a sample, about lag 0."""
+        return {
+            pair: self._curve(step, self.front.spans_m[pair] <= COMPACT_M)
+            for pair, step in enumerate(self.front(samples))
+            if step.audible
+        }
+
+    def _curve(self, step: PairStep, close: bool) -> Floats:
+        side = math.ceil(_BEYOND * step.reach * FINE) + 2
+        if self._clean is None:
+            return correlate(step.cross, side, FINE)
+        cleaned = self._clean(step)
+        if close:
+            # An envelope is far wider than these delays, so it only says how good its band is.
+            # Adding up the complex bands, each back on its carrier, is a weighting of the bins.
+            weights = np.maximum(cleaned[:, step.near].max(axis=1), 0) ** _WEIGHT_POWER
+            return correlate(step.cross * (weights @ step.bands.spread), side, FINE)
+        curve = np.empty(2 * side + 1, np.float32)
+        columns = np.arange(-side, side + 1) / (FINE * step.bands.stride) + step.bands.columns // 2
+        interpolate(cleaned.mean(axis=0), columns, curve)
+        return curve
+
+
+def read_delay(curve: Floats) -> tuple[float, float]:
+    """The delay in seconds at which a `Correlator`'s curve peaks, and its height there."""
+    top = int(curve[1:-1].argmax()) + 1
+    before, height, after = curve[top - 1 : top + 2].tolist()
+    bend = 2 * height - before - after
+    shift = min(max(0.5 * (after - before) / bend, -1.0), 1.0) if bend > 0 else 0.0
+    return (top + shift - len(curve) // 2) / (FINE * RATE_HZ), height
+
+
+class SteeredPairs(Listener):
+    """Each pair votes for every direction with its correlation at that direction's delay."""
+
+    def __init__(self, part: Part, speed_of_sound: float, clean: Cleaner) -> None:
+        self.grid = direction_grid(part.mics, part.facing)
+        pairs = choose_pairs(part.mics)
+        self._correlator = Correlator(part.mics, pairs, speed_of_sound, clean)
+        leads = self.grid.leads_m(part.mics) * (FINE * RATE_HZ / speed_of_sound)
+        self._lags = leads[pairs[:, 1]] - leads[pairs[:, 0]]
+        self._scores = np.empty(self._lags.shape, np.float32)
+
+    def hear(self, samples: Floats) -> Votes:
+        """See `Listener`."""
+        curves = self._correlator(samples)
+        scores = self._scores[: len(curves)]
+        for row, (pair, curve) in zip(scores, curves.items(), strict=True):
+            interpolate(curve, self._lags[pair] + len(curve) // 2, row)
+            row -= row.min()
+        return Votes(scores)
+
+    def restart(self) -> None:
+        """See `Listener`."""
+        self._correlator.front.restart()
+
+
+def pair_method(rig: Rig, clean: Cleaner, errors: ErrorModel) -> Method:
+    """The method that steers correlations which `clean` has cleaned."""
+    return Method(listen=lambda part: SteeredPairs(part, rig.speed_of_sound, clean), errors=errors)
