@@ -75,7 +75,6 @@ PRESETS = {
     "small": replace(
         sslide.PRESETS["small"],
         design=CnnDesign(True, 32, 256, batch_norm=True),
-        cell_m=0.25,
         epochs=10,
         batch=256,
     ),

@@ -12,7 +12,7 @@ from hearwhere.edge.conventions import Floats
 from hearwhere.edge.features.place_map import FRAME
 from hearwhere.edge.methods.place_network import Features
 from hearwhere.train.sslide.clips import Frames, step_spectra
-from hearwhere.train.sslide.recipe import Design
+from hearwhere.train.sslide.recipe import NO_TARGETS, Design
 
 LEVELS = 255
 
@@ -43,10 +43,14 @@ def make_examples(design: Design, features: Features, frames: Frames, sides: boo
 
     def of_clip(audio: Floats, place: Floats) -> list[np.ndarray]:
         count = audio.shape[1] // FRAME
-        spectra = np.concatenate(step_spectra(audio), axis=1)[:, :count]
-        side = design.side_targets(features, spectra, place) if sides else None
-        images = features(spectra), np.zeros((count, 0)) if side is None else side
-        return [*((i * LEVELS + 0.5).astype(np.uint8) for i in images), np.tile(place, (count, 1))]
+        steps = step_spectra(audio)  # a step at a time stays in the processor's cache
+        inputs = [features(spectra) for spectra in steps]
+        targets = [
+            design.side_targets(features, spectra, place) if sides else NO_TARGETS
+            for spectra in steps
+        ]
+        images = (np.concatenate(own)[:count] * LEVELS + 0.5 for own in (inputs, targets))
+        return [*(own.astype(np.uint8) for own in images), np.tile(place, (count, 1))]
 
     # The kernels release the GIL. Torch's thread count is this process's share of the machine.
     workers = joblib.Parallel(torch.get_num_threads(), backend="threading", return_as="generator")

@@ -109,8 +109,12 @@ class Fitting:
         return _Graphed(learn) if self._team.size == 1 else learn
 
     def _precision(self) -> torch.autocast:
+        """bfloat16, where the hardware has it."""
         kind = self._team.device.type
-        quick = kind == "cuda" and torch.cuda.get_device_capability()[0] >= 8
+        if kind == "cuda":
+            quick = torch.cuda.get_device_capability()[0] >= 8
+        else:
+            quick = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
         return torch.autocast(kind, torch.bfloat16, enabled=quick, cache_enabled=False)
 
     def _validate(self, examples: Examples) -> None:

@@ -13,7 +13,7 @@ from hearwhere.edge.features.surfaces import Surfaces, Views
 from hearwhere.edge.methods import sslide
 from hearwhere.edge.methods.place_network import Features
 from hearwhere.edge.rig.model import Rig
-from hearwhere.train.sslide.recipe import Design, Learner, Recipe
+from hearwhere.train.sslide.recipe import NO_TARGETS, Design, Learner, Recipe
 from hearwhere.train.sslide.targets import compensated_images
 
 SPARSITY = 5e-4  # lambda in equation 7
@@ -47,10 +47,10 @@ class SslideDesign(Design):
         """See `Design`."""
         return Sslide(self, len(rig.arrays))
 
-    def side_targets(self, features: Features, spectra: Complexes, place: Floats) -> Floats | None:
+    def side_targets(self, features: Features, spectra: Complexes, place: Floats) -> Floats:
         """See `Design`."""
         assert isinstance(features, Surfaces)
-        return compensated_images(features, spectra, place) if self.multipath else None
+        return compensated_images(features, spectra, place) if self.multipath else NO_TARGETS
 
 
 class Sslide(Learner):
@@ -105,6 +105,14 @@ class _Residual(nn.Module):
         return torch.add(images, self.body(images))
 
 
+class _Doubling(nn.ConvTranspose2d):
+    def forward(self, images: torch.Tensor, output_size: list[int] | None = None) -> torch.Tensor:
+        if images.is_cuda:
+            return super().forward(images)
+        with torch.autocast("cpu", enabled=False):  # its bfloat16 kernel is many times slower
+            return super().forward(images.float()).to(images.dtype)
+
+
 def _encoder(channels: int, width: int, blocks: int, norm: Norm) -> nn.Sequential:
     return nn.Sequential(
         *(nn.Conv2d(channels, channels, 7, padding=3), norm(channels), nn.Tanh()),
@@ -120,8 +128,8 @@ def _decoder(channels: int, width: int, blocks: int, norm: Norm, bias: float) ->
     last.bias = nn.Parameter(torch.full((channels,), float(bias)))
     return nn.Sequential(
         *(_Residual(4 * width, norm) for _ in range(blocks)),
-        *(nn.ConvTranspose2d(4 * width, 2 * width, 3, 2, 1), norm(2 * width), nn.ReLU()),
-        *(nn.ConvTranspose2d(2 * width, width, 3, 2, 1), norm(width), nn.ReLU()),
+        *(_Doubling(4 * width, 2 * width, 3, 2, 1), norm(2 * width), nn.ReLU()),
+        *(_Doubling(2 * width, width, 3, 2, 1), norm(width), nn.ReLU()),
         *(last, nn.Sigmoid()),
     )
 
@@ -139,8 +147,8 @@ PRESETS = {
         evaluation_clips=2,
     ),
     "small": Recipe(
-        SslideDesign(_BOTH_VIEWS, width=16, blocks=(4, 2, 2), batch_norm=True),
-        cell_m=0.125,
+        SslideDesign(_BOTH_VIEWS, width=16, blocks=(3, 2, 2), batch_norm=True),
+        cell_m=0.25,
         positions=2000,
         epochs=3,
         batch=128,

@@ -4,13 +4,16 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import nn
 
 from hearwhere.edge.conventions import Complexes, Floats
 from hearwhere.edge.features.place_map import PlaceMap
-from hearwhere.edge.methods.place_network import Features
+from hearwhere.edge.methods.place_network import FRAMES, Features
 from hearwhere.edge.rig.model import Rig
+
+NO_TARGETS = np.zeros((FRAMES, 0), np.float32)
 
 
 class Learner(nn.Module):
@@ -42,9 +45,9 @@ class Design(ABC):
     def learner(self, rig: Rig, places: PlaceMap) -> Learner:
         """A new network."""
 
-    def side_targets(self, features: Features, spectra: Complexes, place: Floats) -> Floats | None:
-        """Images from 0 to 1 for each frame, if the loss needs more than the talker's place."""
-        return None
+    def side_targets(self, features: Features, spectra: Complexes, place: Floats) -> Floats:
+        """Images from 0 to 1 for a step's frames, if the loss needs more than the place."""
+        return NO_TARGETS
 
 
 @dataclass(frozen=True)
