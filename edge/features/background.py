@@ -36,8 +36,8 @@ class Background:
 @kernel
 def _share_from(covariance: Floats, wavenumbers: Floats, leads_m: Floats) -> float:
     mics, bins = leads_m.size, wavenumbers.size
-    shares = np.zeros(bins)
-    for k in range(bins // 4, bins - 2, 2):  # lower bins are coherent whatever the field
+    total, upper = 0.0, range(bins // 4, bins - 2, 2)  # lower bins are coherent in any field
+    for k in upper:
         power = aligned = 0.0
         for row in range(mics):
             power += covariance[0, row, row, k]
@@ -45,9 +45,8 @@ def _share_from(covariance: Floats, wavenumbers: Floats, leads_m: Floats) -> flo
                 phase = wavenumbers[k] * (leads_m[row] - leads_m[column])
                 aligned += covariance[0, row, column, k] * np.cos(phase)
                 aligned += covariance[1, row, column, k] * np.sin(phase)
-        shares[k] = 2 * aligned / ((mics - 1) * power + 1e-30)
-    # A machine need not fill the spectrum.
-    return float(np.sort(shares)[-(bins // 6) :].mean())
+        total += 2 * aligned / ((mics - 1) * power + 1e-30)
+    return total / len(upper)
 
 
 @kernel

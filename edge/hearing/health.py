@@ -67,7 +67,9 @@ def _measure(samples: Floats, neighbours: Ints) -> tuple[Floats, Ints, Floats]:
 
 
 @kernel
-def _check(samples: Floats, neighbours: Ints, widest_gap: float, doubts: Floats, faults: Ints) -> bool:
+def _check(
+    samples: Floats, neighbours: Ints, widest_gap: float, doubts: Floats, faults: Ints
+) -> bool:
     powers, railed, links = _measure(samples, neighbours)
     mics = len(samples)
     typical = np.sort(powers)[-1 if mics < 3 else -2]

@@ -10,18 +10,17 @@ from hearwhere.edge.conventions import RATE_HZ, Ints
 from hearwhere.edge.errors import InputError
 from hearwhere.edge.features.pairs import LONGEST_DELAY, all_pairs
 from hearwhere.edge.hearing.channels import Corrector
-from hearwhere.edge.methods import fsgcc_svd, fsgcc_wsvd
+from hearwhere.edge.methods import fsgcc_cnn, fsgcc_svd, fsgcc_wsvd
 from hearwhere.edge.methods.base import Options
 from hearwhere.edge.methods.correlations import Cleaner, Correlator, read_delay
 from hearwhere.edge.methods.error_model import shipped_errors
-from hearwhere.edge.methods.fsgcc_cnn import Denoiser
 from hearwhere.edge.rig.model import Rig
 from hearwhere.edge.rig.shape import distances
 
-_WITHOUT_MODEL: dict[str, Cleaner] = {
+_WITHOUT_MODEL: dict[str, Cleaner | None] = {
     "gcc-phat": None,
-    "fsgcc-svd": fsgcc_svd.clean,
-    "fsgcc-wsvd": fsgcc_wsvd.clean,
+    "fsgcc-svd": fsgcc_svd.CLEANER,
+    "fsgcc-wsvd": fsgcc_wsvd.CLEANER,
 }
 
 
@@ -61,10 +60,10 @@ def pair_delays(
     return _steps(rig, blocks, correlator, rig.columns[pairs])
 
 
-def load_cleaner(method: str, options: Options) -> Cleaner:
+def load_cleaner(method: str, options: Options) -> Cleaner | None:
     """How one of the GCC methods cleans a pair's correlation."""
     if method == "fsgcc-cnn":
-        return Denoiser(options)
+        return fsgcc_cnn.open_cleaner(options)[0]
     if method not in _WITHOUT_MODEL:
         raise InputError(
             f"The method {method!r} gives no delays. Use fsgcc-cnn, {', '.join(_WITHOUT_MODEL)}."
@@ -78,11 +77,9 @@ def _steps(
 ) -> Iterator[DelayStep]:
     correct, samples = Corrector(rig), 0
     for block in blocks:
-        if any(block.gap):
+        if any(block.gap) or not all(block.valid):
             correlator.front.restart()
         curves = correlator(correct(block.samples[rig.columns])) if all(block.valid) else {}
-        if not all(block.valid):
-            correlator.front.restart()
         samples += block.samples.shape[1]
         delays = []
         for pair, (first, second) in enumerate(channels.tolist()):

@@ -18,6 +18,7 @@ from hearwhere.edge.methods.error_model import model_errors
 from hearwhere.edge.rig.model import Part, Rig
 
 LEAST_LOG_WEIGHT = -4.0
+_BESIDE = 0.3
 
 
 class WeightedBins(Listener):
@@ -58,7 +59,11 @@ class WeightedBins(Listener):
 
     def steadiness(self, point: Floats) -> float:
         """See `Listener`."""
-        return self._front.background_from(self.grid.leads_m(self._mics, point))
+        steps = _BESIDE * np.eye(3)[self.grid.acuity > 0]
+        leads = self.grid.leads_m(self._mics, point + np.vstack([np.zeros(3), steps, -steps]))
+        here, *beside = (self._front.background_from(own) for own in leads.T.copy())
+        # A small array's beam is wide: a fan nearby has a large share here too.
+        return here if here >= max(beside) else 0.0
 
     def rewind(self) -> None:
         """See `Listener`."""

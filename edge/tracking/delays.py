@@ -5,6 +5,7 @@ left out. Those copies are correlated without ever being turned back into sample
 """
 
 import itertools
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -14,18 +15,21 @@ from hearwhere.edge.conventions import RATE_HZ, Complexes, Floats, Ints
 from hearwhere.edge.features.grid import Grid
 from hearwhere.edge.jit import kernel
 from hearwhere.edge.rig.model import Part
-from hearwhere.edge.tracking.fix import Fix, Fixer
-from hearwhere.edge.tracking.looks import delay_look, expectation
+from hearwhere.edge.tracking.fix import Fix, Fixer, likeliest
+from hearwhere.edge.tracking.looks import delay_look, expected
 from hearwhere.edge.tracking.peaks import Peak
 
 _FRAME, _HOP, _FINE = 128, 64, 4  # correlations are sampled `_FINE` times a sample
-_CANDIDATES, _HYPOTHESES, _BEAM = 5, 3, 12
+_CANDIDATES, _HYPOTHESES, _BEAM = 6, 3, 7
 _PLACEMENT_M, _SPEED_ERROR = 0.02, 0.012  # how wrong a rig file may be
 _RIGID_M = 0.002  # for two parts of one array
-_TRUST = 22.0  # log odds for each unit of normalized correlation
-_CHANCE_CORRELATION = 0.12
+_TRUST, _CHANCE_HEIGHT = 3.0, 3.0
+_CLOSE, _CAUTION = 4.0, 1.5
+_NARROWING = 3.0  # log of how much tighter a delay is than bearings
 _MAX_SPAN_M = 20.0
 
+Pair = tuple[int, int]  # of listeners; a lag is how much later the first one hears
+Lags = dict[Pair, float]
 Atoms = tuple[Ints, Ints, Complexes]  # times, bins, values
 
 
@@ -35,7 +39,7 @@ class Delays:
     def __init__(self, parts: list[Part], grids: list[Grid], speed_of_sound: float) -> None:
         self._parts, self._grids = parts, grids
         self._metres_a_sample = speed_of_sound / RATE_HZ
-        self._spectra: dict[tuple[int, int], Complexes] = {}
+        self._spectra: dict[Pair, Complexes] = {}
         self._energies = np.zeros(len(parts))
         self._earlier: dict[int, Atoms] = {}
 
@@ -64,18 +68,18 @@ class Delays:
 
     def refine(self, fixer: Fixer, looks: list[Floats], fix: Fix, blur_m: float = 0.0) -> Fix:
         """The best fix with delays added to `looks`, or `fix` if none fits well enough."""
-        curves = {
-            pair: self._curve(pair) for pair in self._spectra if self._energies[list(pair)].all()
-        }
-        best, best_score = fix, 0.0
+        curves: dict[Pair, Floats] = {}
+        for (first, second), spectra in self._spectra.items():
+            if self._energies[first] > 0 and self._energies[second] > 0:
+                curves[first, second] = _overlap(scipy.fft.irfft(spectra, _FRAME * _FINE))
+                curves[second, first] = curves[first, second][::-1].copy()
+        rivals = [(0.0, fix)]
         for merit, lags in self._hypotheses(curves, fix):
             delays = [self._look(*pair, lag, blur_m) for pair, lag in lags.items()]
-            candidate = fixer(np.array(looks + delays))
-            if candidate is not None:
-                score = merit + np.log(candidate.evidence / fix.evidence) + 2.0 * len(delays)
-                if score > best_score:
-                    best, best_score = candidate, score
-        return best
+            if (candidate := fixer(np.array(looks + delays))) is not None:
+                fit = math.log(candidate.evidence / fix.evidence) + _NARROWING * len(delays)
+                rivals.append((merit + fit, candidate))
+        return likeliest(rivals)
 
     def _span_m(self, first: int, second: int) -> float:
         return float(np.linalg.norm(self._grids[first].origin - self._grids[second].origin))
@@ -86,12 +90,6 @@ class Delays:
         leads = grid.leads_m(part.mics, peak.point) / self._metres_a_sample
         return _beam(votes.times + first_sample, votes.bands, votes.spectra, peak.shares, leads)
 
-    def _curve(self, pair: tuple[int, int]) -> Floats:
-        """Normalized correlation, with lag zero in the middle."""
-        pieces = scipy.fft.irfft(self._spectra[pair], _FRAME * _FINE)
-        scale = _FRAME * _FINE / 2 / np.sqrt(self._energies[pair[0]] * self._energies[pair[1]])
-        return _overlap(pieces, scale)
-
     def _look(self, first: int, second: int, lag: float, blur_m: float) -> Floats:
         further_m = lag / _FINE * self._metres_a_sample
         rigid = self._parts[first].array == self._parts[second].array
@@ -100,44 +98,66 @@ class Delays:
         sigma_m = float(np.sqrt(placement_m**2 + (_SPEED_ERROR * further_m) ** 2 + blur_m**2))
         return delay_look(self._grids[first].origin, self._grids[second].origin, further_m, sigma_m)
 
-    def _hypotheses(
-        self, curves: dict[tuple[int, int], Floats], fix: Fix
-    ) -> list[tuple[float, dict[tuple[int, int], float]]]:
+    def _hypotheses(self, curves: dict[Pair, Floats], fix: Fix) -> list[tuple[float, Lags]]:
         """The best sets of lags from each clock's loudest array, with their merit as log odds.
 
         Lags around a loop of arrays must sum to zero, so every further pair checks the choice.
         """
         loudest: dict[int, int] = {}
-        beam: list[tuple[float, float, dict[tuple[int, int], float]]] = [(0.0, 0.0, {})]
-        for sensor in np.argsort(-self._energies).tolist():
-            reference = loudest.setdefault(self._parts[sensor].device, sensor)
-            curve = _oriented(curves, sensor, reference)
-            if curve is None:
-                continue
-            look = self._look(sensor, reference, 0.0, 0.0)
-            mean, variance = expectation(look, fix.places, fix.weights)
-            a_lag_m = self._metres_a_sample / _FINE
-            spread = np.sqrt(2 * variance + 0.03**2 + (0.02 * mean[0]) ** 2) / a_lag_m
+        order = np.argsort(-self._energies).tolist()
+        pairs = [(n, loudest.setdefault(self._parts[n].device, n)) for n in order]
+        pairs = [pair for pair in pairs if pair in curves]
+        if not pairs:
+            return []
+        looks = np.array([self._look(*pair, 0.0, 0.0) for pair in pairs])
+        means, covariance = _foreseen(looks, fix.places, fix.weights, self._metres_a_sample / _FINE)
+        beam: list[tuple[float, float, Lags]] = [(0.0, 0.0, {})]
+        for index, pair in enumerate(pairs):
             grown = list(beam)
-            for lag, height, fit in _best_lags(curve, mean[0] / a_lag_m, spread).tolist():
-                for rank, merit, lags in beam:
-                    gain = height - _CHANCE_CORRELATION
-                    for (other, its_reference), other_lag in lags.items():
-                        check = _oriented(curves, sensor, other)
-                        if its_reference == reference and check is not None:
-                            gain += _height_near(check, lag - other_lag) - _CHANCE_CORRELATION
-                    joined = lags | {(sensor, reference): lag}
-                    grown.append((rank + _TRUST * gain + fit, merit + _TRUST * gain, joined))
+            peaks = _best_lags(curves[pair], means[index], math.sqrt(covariance[index, index]))
+            for rank, merit, lags in beam:
+                # Given the lags chosen so far; only the last matters much.
+                mean, variance = means[index], covariance[index, index]
+                if lags:
+                    last = pairs.index(next(reversed(lags)))
+                    slope = covariance[index, last] / covariance[last, last]
+                    mean += slope * (lags[pairs[last]] - means[last])
+                    variance -= slope * covariance[index, last]
+                for lag, height in peaks.tolist():
+                    gain = _log_odds(height)
+                    for (other, reference), other_lag in lags.items():
+                        if reference == pair[1] and (pair[0], other) in curves:
+                            gain += _log_odds(_height_near(curves[pair[0], other], lag - other_lag))
+                    fit = -0.5 * (lag - mean) ** 2 / variance
+                    grown.append((rank + gain + fit, merit + gain, lags | {pair: lag}))
             beam = sorted(grown, key=lambda hypothesis: -hypothesis[0])[:_BEAM]
-        close = [(merit, lags) for rank, merit, lags in beam if lags and rank > beam[0][0] - 4]
+        close = [(merit, lags) for rank, merit, lags in beam if lags and rank > beam[0][0] - _CLOSE]
         return close[:_HYPOTHESES]
 
 
-def _oriented(curves: dict[tuple[int, int], Floats], first: int, second: int) -> Floats | None:
-    """The correlation whose lag is how much later `first` hears than `second`."""
-    if (second, first) in curves:
-        return curves[second, first][::-1].copy()
-    return curves.get((first, second))
+def _log_odds(height: float) -> float:
+    """That a peak is the direct path's. Echoes make peaks of every height, so it levels off."""
+    return _TRUST * math.log(max(height, 0.5) / _CHANCE_HEIGHT)
+
+
+@kernel
+def _foreseen(
+    looks: Floats, places: Floats, weights: Floats, a_lag_m: float
+) -> tuple[Floats, Floats]:
+    """The mean and covariance of the lags that bearings foresee, with room for their errors."""
+    lags, means = np.empty((len(looks), weights.size)), np.empty(len(looks))
+    covariance = np.empty((len(looks), len(looks)))
+    for row in range(len(looks)):
+        lags[row] = expected(looks[row], places)[0] / a_lag_m
+        means[row] = np.sum(lags[row] * weights)
+        lags[row] -= means[row]
+        for column in range(row + 1):
+            shared = _CAUTION * np.sum(lags[row] * lags[column] * weights)
+            covariance[row, column] = covariance[column, row] = shared
+        covariance[row, row] += (1.5 * _PLACEMENT_M / a_lag_m) ** 2 + (
+            _SPEED_ERROR * means[row]
+        ) ** 2
+    return means, covariance
 
 
 @kernel
@@ -176,31 +196,31 @@ def _cross(
 
 
 @kernel
-def _overlap(pieces: Floats, scale: float) -> Floats:
-    """Cross-fade each difference in hops' circular correlation into one curve."""
+def _overlap(pieces: Floats) -> Floats:
+    """Cross-fade each hop's circular correlation into one curve of unit RMS, lag zero midway."""
     hop = _HOP * _FINE
     curve = np.zeros((len(pieces) + 1) * hop + 1)
     for piece in range(len(pieces)):
         for lag in range(-hop + 1, hop):
-            curve[(piece + 1) * hop + lag] += scale * pieces[piece, lag] * (1 - abs(lag) / hop)
-    return curve
+            curve[(piece + 1) * hop + lag] += pieces[piece, lag] * (1 - abs(lag) / hop)
+    return curve / (math.sqrt(np.mean(curve * curve)) + 1e-30)
 
 
 @kernel
 def _best_lags(curve: Floats, mean: float, spread: float) -> Floats:
-    """Rows of lag, height and log prior, for the peaks that best suit a Gaussian prior."""
-    middle, best = curve.size // 2, np.zeros((_CANDIDATES, 4))
-    best[:, 3] = -np.inf
+    """Rows of lag and height, for the peaks that best suit a Gaussian prior."""
+    middle, best = curve.size // 2, np.zeros((_CANDIDATES, 3))
+    best[:, 2] = -np.inf
     first = max(int(middle + mean - 4 * spread), 1)
     for n in range(first, min(int(middle + mean + 4 * spread) + 1, curve.size - 1)):
-        if curve[n] > max(curve[n - 1], curve[n + 1], 0.3 * _CHANCE_CORRELATION):
+        if curve[n] > max(curve[n - 1], curve[n + 1], 1.0):
             fit = -0.5 * ((n - middle - mean) / spread) ** 2
-            worst = np.argmin(best[:, 3])
-            if _TRUST * curve[n] + fit > best[worst, 3]:
+            worst = np.argmin(best[:, 2])
+            if curve[n] + fit > best[worst, 2]:
                 bend = 2 * curve[n] - curve[n - 1] - curve[n + 1]
                 lag = n - middle + 0.5 * (curve[n + 1] - curve[n - 1]) / bend
-                best[worst] = lag, curve[n], fit, _TRUST * curve[n] + fit
-    return best[best[:, 3] > -np.inf, :3]
+                best[worst] = lag, curve[n], curve[n] + fit
+    return best[best[:, 2] > -np.inf, :2]
 
 
 @kernel

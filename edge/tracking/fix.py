@@ -1,7 +1,7 @@
 """What can honestly be said of a source from its looks: azimuth always, position sometimes."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,7 @@ _FRONT_PREFERENCE = 2.0
 _LOOSEST = 0.3  # deviation of a position over its distance
 _LOOSEST_FROM_HEIGHT = 0.15  # stricter where range rests on the assumed height alone
 _OUTSIDE_AREA = 1e-9
+_HUMILITY = 0.6  # rival fixes' odds rest on models of echoes that are only roughly right
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -59,6 +60,24 @@ class Fixer:
             places,
             weights,
         )
+
+
+def likeliest(rivals: list[tuple[float, Fix]]) -> Fix:
+    """The fix with the best log odds, made as uncertain as the others' chances require."""
+    top, best = max(rivals, key=lambda rival: rival[0])
+    total, variance, covariance = 0.0, 0.0, np.zeros((2, 2))
+    for odds, fix in rivals:
+        chance = math.exp(_HUMILITY * (odds - top))
+        sides = (fix.azimuth,) if fix.mirror is None else (fix.azimuth, fix.mirror)
+        turn = min(abs(math.remainder(side - best.azimuth, math.tau)) for side in sides)
+        variance += chance * (fix.azimuth_std**2 + turn**2)
+        if best.covariance is not None:
+            offset = (fix.mean - best.mean)[:2]
+            own = best.covariance if fix.covariance is None else fix.covariance
+            covariance += chance * (own + offset[:, None] * offset)
+        total += chance
+    widened = None if best.covariance is None else covariance / total
+    return replace(best, azimuth_std=math.sqrt(variance / total), covariance=widened)
 
 
 @kernel

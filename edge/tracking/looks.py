@@ -15,8 +15,7 @@ KIND, ORIGIN, AXES, POINT, PRECISION, COLUMNS = 0, 1, 4, 13, 16, 19
 DELAY = -1
 PLACE, LINE = Kind.PLACE.value, Kind.LINE.value
 
-DEGREES_OF_FREEDOM = 5  # errors have the tails of Student's t
-_WILD = 1e-4  # the likelihood never falls below this, so that one wrong look cannot veto
+DEGREES_OF_FREEDOM = 5  # errors have the tails of Student's t, so one wrong look cannot veto
 
 
 def blank_look(grid: Grid) -> Floats:
@@ -85,7 +84,7 @@ def likelihoods(look: Floats, places: Floats) -> Floats:
         for n in range(fits.size):
             fits[n] += ((points[axis, n] - measured) * precision) ** 2
     for n in range(fits.size):
-        fits[n] = _WILD + 1 / (1 + fits[n] / DEGREES_OF_FREEDOM) ** 3
+        fits[n] = 1 / (1 + fits[n] / DEGREES_OF_FREEDOM) ** 3
     return fits
 
 

@@ -26,7 +26,7 @@ from hearwhere.edge.tracking.looks import (
 )
 
 SAMPLES = 192  # for each side of a line
-_ROUNDS, _ENOUGH, _FEWEST = 10, 30.0, 8.0  # the last two are effective sample sizes
+_ROUNDS, _ENOUGH, _FEWEST = 10, 30, 10  # the last two are effective sample sizes
 _WINDOW_SIGMAS = 4.5
 _NEAREST_M = 0.2
 _AREA_EDGE_M, _HEIGHT_EDGE_M = 0.05, 0.04
@@ -79,16 +79,17 @@ def sample_posterior(looks: Floats, prior: Floats) -> tuple[Floats, Floats, floa
     settled = np.zeros(sides, np.bool_)
     for turn in range(_ROUNDS):
         for side in np.flatnonzero(~settled):
-            own, found = _place(anchor, 1.0 - 2 * side, prior, cubes[side])
-            found *= volumes[side]
+            own, densities = _place(anchor, 1.0 - 2 * side, prior, cubes[side])
             for look in looks:
-                found *= likelihoods(look, own)
+                densities *= likelihoods(look, own)
+            found = densities * volumes[side]
             settled[side] = not found.sum() > 0 or _effective_size(found) >= _ENOUGH
             if turn == 0 or found.sum() > 0:
                 places[:, side * SAMPLES : (side + 1) * SAMPLES] = own
                 weights[side * SAMPLES : (side + 1) * SAMPLES] = found
             if not settled[side]:
-                cubes[side], volumes[side] = _narrow(cubes[side], found)
+                searching = _effective_size(found) < _FEWEST / 2
+                cubes[side], volumes[side] = _narrow(cubes[side], densities if searching else found)
         # A side far behind is given up, but not before it has had its chances.
         hopeless = weights.sum() * (1e-9, 1e-6, 1e-4)[min(turn, 2)] ** (1 + len(looks) / 20)
         for side in range(sides):
@@ -97,19 +98,17 @@ def sample_posterior(looks: Floats, prior: Floats) -> tuple[Floats, Floats, floa
             break
     total = weights.sum()
     if total > 0:  # a sample that never settled must not pass for certainty
-        weights = _tempered(weights)
+        weights = _clipped(weights)
     return places, weights, total / SAMPLES
 
 
 @kernel
-def _tempered(weights: Floats) -> Floats:
-    """Normalized, and flattened until more than a few points count."""
-    weights = weights / weights.max()
-    for _ in range(12):
-        if _effective_size(weights) >= _FEWEST:
-            break
-        weights = np.sqrt(weights)
-    return weights / weights.sum()
+def _clipped(weights: Floats) -> Floats:
+    """Normalized. Where only a few points count, the heaviest are made equal."""
+    if _effective_size(weights) < _FEWEST:
+        ceiling = np.partition(weights, weights.size - _FEWEST)[-_FEWEST]
+        weights = np.minimum(weights, ceiling if ceiling > 0 else weights.max())
+    return np.asarray(weights / weights.sum())
 
 
 @kernel
@@ -121,7 +120,7 @@ def _effective_size(weights: Floats) -> float:
 @kernel
 def _narrow(cube: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """A Gaussian sample about the weighted one, and the volume that each point stands for."""
-    weights = _tempered(weights)
+    weights = _clipped(weights)
     mean, lower = np.zeros(3), np.zeros((3, 3))
     for row in range(3):
         mean[row] = np.sum(cube[row] * weights)

@@ -17,7 +17,9 @@ from hearwhere.edge.tracking.peaks import find_peaks
 class Sensors:
     """Each listener's microphones and grid, by index."""
 
-    def __init__(self, rig: Rig, parts: list[Part], listeners: list[Listener], errors: ErrorModel) -> None:
+    def __init__(
+        self, rig: Rig, parts: list[Part], listeners: list[Listener], errors: ErrorModel
+    ) -> None:
         self.rig, self.listeners = rig, listeners
         self.grids = [listener.grid for listener in listeners]
         self.blanks = [blank_look(grid) for grid in self.grids]

@@ -15,7 +15,7 @@ from hearwhere.edge.tracking.viewpoints import Viewpoints, carry
 _ACTIVE_STEPS = round(0.55 / STEP_S)
 _CREDIT_KEPT = math.exp(-STEP_S / 0.4)
 _DELAYS_KEPT = 0.85
-_STEADY_SHARE = 0.5
+_STEADY_SHARE = 0.3
 _STALE_STEPS = round(3.0 / STEP_S)  # behind the other listeners
 _RELOCATE_STEPS = 8  # in silence, to let the stated uncertainty grow
 

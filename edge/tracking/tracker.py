@@ -76,7 +76,11 @@ class Tracker:
 
     def _confirm(self) -> None:
         for track in self._tracks:
-            if not track.id and track.credit >= _CREDIT_ALONE and track.credit >= self._price(track):
+            if (
+                not track.id
+                and track.credit >= _CREDIT_ALONE
+                and track.credit >= self._price(track)
+            ):
                 track.id, track.heard = next(self._ids), self._step
 
     def _price(self, track: Track) -> float:

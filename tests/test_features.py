@@ -1,0 +1,205 @@
+"""Each kernel of the direct-path front end against a plain NumPy statement of it."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from physics import RATE, at, hiss, propagate
+
+from hearwhere.edge.features import cues, steering
+from hearwhere.edge.features.background import Background
+from hearwhere.edge.features.direct_path import FrontEnd
+from hearwhere.edge.features.grid import Kind, direction_grid
+from hearwhere.edge.features.stft import Stft
+from hearwhere.edge.features.whitening import Whitener
+
+MICS, FRAMES, BINS = 3, 16, 40
+TRIANGLE = np.array([[0, 0, 0], [0.05, 0.01, 0], [0.01, 0.07, 0]])
+WAVENUMBERS = np.linspace(0, 140, BINS)
+
+
+def random_spectra(seed=0):
+    return np.random.default_rng(seed).standard_normal((MICS, FRAMES, BINS, 2)) @ [1, 1j]
+
+
+def planes(values):
+    return np.array([values.real, values.imag], np.float32)
+
+
+def joined(parts):
+    return parts[0] + 1j * parts[1]
+
+
+def power_of(spectra):
+    return (np.abs(spectra) ** 2).mean(axis=0).astype(np.float32)
+
+
+@pytest.mark.parametrize(("length", "hop"), [(128, 64), (512, 256), (2048, 512)])
+def test_stft_matches_framing_the_whole_signal(length, hop):
+    audio = hiss((MICS, 4096), 1).astype(np.float32)
+    stft = Stft(MICS, length, hop)
+    streamed = np.concatenate([stft(step.copy()) for step in np.split(audio, 4, axis=1)], axis=1)
+    frames = np.lib.stride_tricks.sliding_window_view(audio, length, axis=1)[:, ::hop]
+    expected = np.fft.rfft(frames * np.hanning(length + 1)[:-1])
+    incomplete = length // hop - 1
+    assert not streamed[:, :incomplete].any()
+    assert_allclose(streamed[:, incomplete:], expected, atol=1e-3)
+
+
+def test_stft_blanks_frames_across_a_gap_or_the_end():
+    stft, audio = Stft(1, 128, 64), np.ones((1, 1024), np.float32)
+    stft(audio)
+    stft.restart()
+    whole = stft(audio[:, :300].copy())[0, :, 0] != 0
+    assert np.flatnonzero(whole).tolist() == [1, 2, 3]
+
+
+def test_split_and_normalize():
+    spectra = random_spectra()
+    parts, (power, magnitude, loudness) = planes(0 * spectra), np.ones((3, FRAMES, BINS), "f4")
+    cues.split_spectra(spectra.astype(np.complex64), parts, power, magnitude)
+    assert_allclose(joined(parts), spectra, rtol=1e-5)
+    assert_allclose(power, power_of(spectra), rtol=1e-5)
+    assert_allclose(magnitude, np.abs(spectra).mean(axis=0), rtol=1e-5)
+    cues.normalize(parts, loudness)
+    assert_allclose(joined(parts), spectra / np.linalg.norm(spectra, axis=0), atol=1e-5)
+    assert_allclose(loudness, power_of(spectra) ** 0.25, rtol=1e-5)
+
+
+def test_level_cues():
+    rng = np.random.default_rng(0)
+    loudness, power = rng.uniform(0.1, 2, (2, FRAMES, BINS)).astype(np.float32)
+    magnitude = (np.sqrt(power) * rng.uniform(0.7, 0.99, power.shape)).astype(np.float32)
+    floor, past = rng.random(BINS, np.float32), np.full((3, BINS), -1, np.float32)
+    found = np.zeros((8, FRAMES, BINS), np.float32)
+    cues.level_cues(loudness, power, magnitude, floor, past, found)
+
+    def contrast(first, second):
+        return np.tanh(np.log(first / second) / 2)
+
+    peak = last = mean = loudness[0]
+    for frame, now in enumerate(loudness):
+        assert_allclose(found[:3, frame], contrast(now, np.array([peak, last, mean])), atol=1e-4)
+        peak, last, mean = np.maximum(now, 0.965 * peak), now, 0.96 * mean + 0.04 * now
+    assert_allclose(found[3], contrast(power**0.25, floor**0.25), atol=1e-4)
+    assert_allclose(found[4], 2 * contrast(loudness, power**0.25), atol=1e-4)
+    assert_allclose(found[7], 1 - 2 * (1 - magnitude**2 / power) ** 0.25, atol=1e-3)
+
+
+def test_likeness_cues():
+    units = random_spectra() / np.linalg.norm(random_spectra(), axis=0)
+    before, found = planes(units[:, 5]), np.zeros((8, FRAMES, BINS), np.float32)
+    cues.likeness_cues(planes(units), before, found)
+
+    def likeness(first, second):
+        return 1 - 2 * np.sqrt(1 - np.abs((first * second.conj()).sum(axis=0)) ** 2)
+
+    earlier = np.concatenate([units[:, 5:6], units[:, :-1]], axis=1)
+    assert_allclose(found[5], likeness(units, earlier), atol=1e-3)
+    assert_allclose(found[6, :, :-1], likeness(units[..., :-1], units[..., 1:]), atol=1e-3)
+    assert_allclose(joined(before), units[:, -1], atol=1e-6)
+
+
+def learnt(steps):
+    background = Background(MICS, BINS)
+    for spectra in steps:
+        background.learn(planes(spectra), power_of(spectra))
+    return background
+
+
+def hermitian(background):
+    lower = joined(background.covariance).transpose(2, 0, 1)
+    return lower + np.tril(lower, -1).conj().swapaxes(1, 2)
+
+
+def test_background_learns_only_from_quiet_steps():
+    steps = [random_spectra(seed) * (9 if seed % 3 == 2 else 1) for seed in range(20)]
+    floor, covariance = np.inf, np.zeros((BINS, MICS, MICS), complex)
+    for spectra in steps:
+        level = power_of(spectra).mean(axis=0)
+        floor = np.minimum(floor, level)
+        rate = (0.08 * (level <= 2.5 * floor))[:, None, None]
+        power = np.trace(covariance, axis1=1, axis2=2).real / MICS
+        shrink = np.minimum(1, 2.5 * floor / (power + 1e-30))[:, None, None]
+        seen = np.einsum("mfk,nfk->kmn", spectra[:, 1::4], spectra[:, 1::4].conj()) / 4
+        covariance = (1 - rate) * shrink * covariance + rate * seen
+    background = learnt(steps)
+    assert_allclose(background.floor, floor, rtol=1e-4)
+    assert_allclose(hermitian(background), covariance, atol=1e-4)
+    assert_allclose(background.mean_power, np.mean([power_of(s) for s in steps], (0, 1)), rtol=1e-4)
+
+
+def test_the_floor_rises_to_a_sound_that_stays():
+    background = learnt([random_spectra(seed) * (1 if seed < 5 else 10) for seed in range(80)])
+    assert background.floor.min() > 100
+
+
+def test_background_knows_where_it_comes_from():
+    leads = TRIANGLE @ at(30, 1)
+    wave = np.exp(1j * np.outer(leads, WAVENUMBERS))[:, None]
+    background = learnt([wave * random_spectra(seed)[0] for seed in range(10)])
+    assert background.share_from(WAVENUMBERS, leads) == pytest.approx(1, abs=1e-3)
+    assert background.share_from(WAVENUMBERS, TRIANGLE @ at(130, 1)) < 0.4
+    assert learnt(map(random_spectra, range(30))).share_from(WAVENUMBERS, leads) < 0.2
+
+
+def test_whitened_misfits_are_those_of_the_inverse_covariance():
+    background, spectra = learnt(map(random_spectra, range(9))), random_spectra(99)
+    leads = TRIANGLE @ np.array([at(azimuth, 1) for azimuth in range(0, 350, 50)]).T
+    whitener = Whitener(TRIANGLE, WAVENUMBERS, leads)
+    whitener.adapt(background)
+    units = planes(spectra)
+    whitener(planes(spectra), units)
+    cues.normalize(units, np.zeros((FRAMES, BINS), np.float32))
+    found = np.zeros((FRAMES * BINS, 7), np.float32)
+    steering.misfits(units, whitener.steering, np.arange(FRAMES * BINS), found)
+
+    gaps = np.linalg.norm(TRIANGLE[:, None] - TRIANGLE, axis=-1)
+    diffuse = np.sinc(WAVENUMBERS[:, None, None] * gaps / np.pi) + 0.03 * np.eye(MICS)
+    noise = hermitian(background) / (0.15 * background.mean_power[:, None, None])
+    inverse, waves = np.linalg.inv(diffuse + noise), np.exp(1j * WAVENUMBERS[:, None, None] * leads)
+    cross = np.einsum("kmd,kmn,nfk->fkd", waves.conj(), inverse, spectra)
+    own = np.einsum("mfk,kmn,nfk->fk", spectra.conj(), inverse, spectra).real[..., None]
+    norms = np.einsum("kmd,kmn,knd->kd", waves.conj(), inverse, waves).real
+    assert_allclose(found, (1 - np.abs(cross) ** 2 / own / norms).reshape(-1, 7), atol=1e-4)
+
+
+@pytest.mark.parametrize(("least", "rounding"), [(-9, 5), (-9, 0), (2.0, 5)])
+def test_the_heaviest_audible_bins_are_chosen(least, rounding):
+    rng = np.random.default_rng(0)
+    weights = rng.standard_normal((FRAMES, BINS)).round(rounding).astype(np.float32)
+    audible, chosen = (rng.random(weights.shape) > 0.2).astype(np.float32), np.zeros(50, int)
+    chosen = chosen[: steering.choose_bins(weights, audible, float(least), chosen)]
+    eligible = weights[:, 2:-2][(audible[:, 2:-2] > 0) & (weights[:, 2:-2] > least)]
+    assert len(set(chosen)) == len(chosen) and audible.ravel()[chosen].all()
+    assert_allclose(np.sort(weights.ravel()[chosen]), np.sort(eligible)[-50:], atol=0.02)
+
+
+def test_votes_and_descriptions_of_chosen_bins():
+    rng, spectra = np.random.default_rng(0), random_spectra()
+    logs, chosen = rng.standard_normal((2, FRAMES, BINS), np.float32), np.array([3, 77, 601])
+    misfits = rng.random((3, 7), np.float32)
+    scores = misfits.copy()
+    steering.weigh_misfits(logs, chosen, scores)
+    weight, sharpness = np.exp(logs.reshape(2, -1)[:, chosen, None])
+    assert_allclose(scores, weight / (1 + sharpness * misfits), rtol=1e-5)
+    bins, times, values = steering.describe_bins(planes(spectra), chosen)
+    assert (bins.tolist(), times.tolist()) == ([3, 37, 1], [64, 128, 1024])
+    assert_allclose(values, spectra.reshape(MICS, -1)[:, chosen].T, rtol=1e-5)
+
+
+def test_a_plane_wave_fits_its_own_direction_best():
+    grid, source = direction_grid(TRIANGLE), at(140, 30, z=12)
+    front = FrontEnd(TRIANGLE, grid, 343.2, keep_steady=True)
+    front(propagate(hiss(RATE, 1), source, TRIANGLE)[:, 8000:9024].astype(np.float32))
+    misfits = np.zeros((1024, len(grid.points)), np.float32)
+    steering.misfits(front.units, front.whitener.steering, np.arange(1024), misfits)
+    best = grid.points[misfits.sum(axis=0).argmin()]
+    assert grid.kind == Kind.FLAT
+    assert np.linalg.norm(best - grid.coordinates(source)) < grid.spacing
+
+
+def test_cues_do_not_depend_on_gain():
+    audio = (hiss((3, MICS, 1024), 1) * np.linspace(0.1, 1, 1024)).astype(np.float32)
+    loud, quiet = (FrontEnd(TRIANGLE, direction_grid(TRIANGLE), 343.0) for _ in range(2))
+    for step in audio:
+        assert_allclose(loud(step), quiet(step * np.float32(1e-5)), atol=0.02)
