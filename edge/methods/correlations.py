@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,16 +18,22 @@ from hearwhere.edge.rig.shape import COMPACT_M
 
 FINE = 8  # points of a correlation in each sample
 _BEYOND = 1.15  # grids reach a little past end-fire
-_WEIGHT_POWER = 2
 
-# From a pair's step to a real matrix (band, lag) that peaks at its delay. None is plain GCC-PHAT.
-Cleaner = Callable[[PairStep], Floats] | None
+
+@dataclass(frozen=True)
+class Cleaner:
+    """How an FS-GCC method cleans a pair's matrix. Where one is wanted, None is plain GCC-PHAT."""
+
+    matrix: Callable[[PairStep], Floats]  # real (band, lag), peaking at the pair's delay
+    power: float  # of a cleaned band's height, as its weight; chosen on simulated scenes
 
 
 class Correlator:
     """The cleaned correlations of some pairs of microphones, step by step."""
 
-    def __init__(self, mics: Floats, pairs: Ints, speed_of_sound: float, clean: Cleaner) -> None:
+    def __init__(
+        self, mics: Floats, pairs: Ints, speed_of_sound: float, clean: Cleaner | None
+    ) -> None:
         self.front = PairFrontEnd(mics, pairs, speed_of_sound)
         if self.front.reaches.max() > LONGEST_DELAY:
             raise InputError(
@@ -48,12 +55,15 @@ class Correlator:
         side = math.ceil(_BEYOND * step.reach * FINE) + 2
         if self._clean is None:
             return correlate(step.cross, side, FINE)
-        cleaned = self._clean(step)
+        cleaned = self._clean.matrix(step)
         if close:
             # An envelope is far wider than these delays, so it only says how good its band is.
             # Adding up the complex bands, each back on its carrier, is a weighting of the bins.
-            weights = np.maximum(cleaned[:, step.near].max(axis=1), 0) ** _WEIGHT_POWER
-            return correlate(step.cross * (weights @ step.bands.spread), side, FINE)
+            weights = np.maximum(cleaned[:, step.near].max(axis=1), 0) ** self._clean.power
+            # Where echoes from all round are coherent too, a band only looks good.
+            diffuse = np.sinc(np.linspace(0, step.reach, len(step.cross), dtype=np.float32))
+            gains = (weights @ step.bands.spread) * (1 - diffuse**2)
+            return correlate(step.cross * gains, side, FINE)
         curve = np.empty(2 * side + 1, np.float32)
         columns = np.arange(-side, side + 1) / (FINE * step.bands.stride) + step.bands.columns // 2
         interpolate(cleaned.mean(axis=0), columns, curve)
@@ -72,7 +82,7 @@ def read_delay(curve: Floats) -> tuple[float, float]:
 class SteeredPairs(Listener):
     """Each pair votes for every direction with its correlation at that direction's delay."""
 
-    def __init__(self, part: Part, speed_of_sound: float, clean: Cleaner) -> None:
+    def __init__(self, part: Part, speed_of_sound: float, clean: Cleaner | None) -> None:
         self.grid = direction_grid(part.mics, part.facing)
         pairs = choose_pairs(part.mics)
         self._correlator = Correlator(part.mics, pairs, speed_of_sound, clean)
@@ -94,6 +104,6 @@ class SteeredPairs(Listener):
         self._correlator.front.restart()
 
 
-def pair_method(rig: Rig, clean: Cleaner, errors: ErrorModel) -> Method:
+def pair_method(rig: Rig, clean: Cleaner | None, errors: ErrorModel) -> Method:
     """The method that steers correlations which `clean` has cleaned."""
     return Method(listen=lambda part: SteeredPairs(part, rig.speed_of_sound, clean), errors=errors)

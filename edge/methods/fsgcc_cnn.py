@@ -8,26 +8,25 @@ import numpy as np
 from hearwhere.edge.conventions import Floats
 from hearwhere.edge.features.pairs import SETTINGS, PairStep
 from hearwhere.edge.inference.backend import open_backend
-from hearwhere.edge.inference.model_file import load_model
+from hearwhere.edge.inference.model_file import ModelFile, load_model
 from hearwhere.edge.methods.base import Method, Options
-from hearwhere.edge.methods.correlations import pair_method
+from hearwhere.edge.methods.correlations import Cleaner, pair_method
 from hearwhere.edge.methods.error_model import model_errors
 from hearwhere.edge.rig.model import Rig
 
 
-class Denoiser:
-    """The `Cleaner` of a model file."""
+def open_cleaner(options: Options) -> tuple[Cleaner, ModelFile]:
+    """The network, which gives the magnitudes of the direct sound alone, and its file."""
+    model = load_model(options.model, "fsgcc-cnn", SETTINGS)
+    network = open_backend(model, options.backend)
 
-    def __init__(self, options: Options) -> None:
-        self.model = load_model(options.model, "fsgcc-cnn", SETTINGS)
-        self._network = open_backend(self.model, options.backend)
+    def clean(step: PairStep) -> Floats:
+        return np.hstack([np.maximum(network.infer(tile)[0, 0], 0) for tile in step.tiles()])
 
-    def __call__(self, step: PairStep) -> Floats:
-        """The magnitudes (band, lag) that the direct sound alone would give."""
-        return np.hstack([np.maximum(self._network.infer(tile)[0, 0], 0) for tile in step.tiles()])
+    return Cleaner(clean, power=2.0), model
 
 
 def load(rig: Rig, options: Options) -> Method:
     """See `registry`."""
-    denoiser = Denoiser(options)
-    return pair_method(rig, denoiser, model_errors(denoiser.model))
+    cleaner, model = open_cleaner(options)
+    return pair_method(rig, cleaner, model_errors(model))

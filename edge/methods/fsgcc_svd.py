@@ -6,7 +6,7 @@ from hearwhere.edge.conventions import Floats
 from hearwhere.edge.features.low_rank import rank_one
 from hearwhere.edge.features.pairs import PairStep
 from hearwhere.edge.methods.base import Method, Options
-from hearwhere.edge.methods.correlations import pair_method
+from hearwhere.edge.methods.correlations import Cleaner, pair_method
 from hearwhere.edge.methods.error_model import shipped_errors
 from hearwhere.edge.rig.model import Rig
 
@@ -18,6 +18,9 @@ def clean(step: PairStep) -> Floats:
     return cleaned
 
 
+CLEANER = Cleaner(clean, power=1.0)
+
+
 def load(rig: Rig, options: Options) -> Method:
     """See `registry`."""
-    return pair_method(rig, clean, shipped_errors("fsgcc-svd", options.model))
+    return pair_method(rig, CLEANER, shipped_errors("fsgcc-svd", options.model))

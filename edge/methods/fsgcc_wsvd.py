@@ -7,7 +7,7 @@ from hearwhere.edge.features.low_rank import band_weights
 from hearwhere.edge.features.pairs import PairStep
 from hearwhere.edge.methods import fsgcc_svd
 from hearwhere.edge.methods.base import Method, Options
-from hearwhere.edge.methods.correlations import pair_method
+from hearwhere.edge.methods.correlations import Cleaner, pair_method
 from hearwhere.edge.methods.error_model import shipped_errors
 from hearwhere.edge.rig.model import Rig
 
@@ -18,6 +18,9 @@ def clean(step: PairStep) -> Floats:
     return fsgcc_svd.clean(replace(step, matrix=weighted))
 
 
+CLEANER = Cleaner(clean, power=0.5)
+
+
 def load(rig: Rig, options: Options) -> Method:
     """See `registry`."""
-    return pair_method(rig, clean, shipped_errors("fsgcc-wsvd", options.model))
+    return pair_method(rig, CLEANER, shipped_errors("fsgcc-wsvd", options.model))

@@ -19,13 +19,14 @@ from hearwhere.train.cli.options import device_option, seed_option, speech_optio
 )
 @click.option(
     "--frames",
-    type=click.IntRange(1, 177),
-    help="Also train a network on this many frames a set-up; the paper has 1. Default: 8.",
+    type=click.IntRange(1, 8),
+    default=1,
+    help="Over the paper's 1: also train a network on this many frames of each set-up.",
 )
 @device_option
 @seed_option
 def reproduce_fsgcc(
-    speech: Path, work: Path, preset: str, frames: int | None, device: str, seed: int
+    speech: Path, work: Path, preset: str, frames: int, device: str, seed: int
 ) -> None:
     """Figures 3 and 4 of the CNN FS-GCC paper. Tables and plots go to WORK/fsgcc-PRESET."""
     from hearwhere.train.fitting import pick_device
@@ -34,7 +35,7 @@ def reproduce_fsgcc(
     from hearwhere.train.scenes.corpus import speech_corpus
 
     plan, folder = PRESETS[preset], work / f"fsgcc-{preset}"
-    plan = replace(plan, frames=frames or plan.frames, schedule=replace(plan.schedule, seed=seed))
+    plan = replace(plan, frames=frames, schedule=replace(plan.schedule, seed=seed))
     corpora = speech_corpus(speech, "train"), speech_corpus(speech, "held-out")
     results = reproduce(*corpora, folder, plan, pick_device(device))
     click.echo(write_report(folder, results), nl=False)

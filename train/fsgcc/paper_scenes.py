@@ -16,10 +16,11 @@ RATE_HZ, SPEED_OF_SOUND = 44_100, 343.0
 SPACING_M = 0.5
 BANDS = Bands(frame=2048, width=128, hop=29, count=32, columns=160)
 SIZES = ((6.0, 7.0, 3.0), (9.0, 8.0, 4.0))  # the first is the training room
+KEPT_FRAMES = 8  # of each training set-up; the paper uses one
 CLIP_STEPS = 90  # 2.09 s, which hold the paper's 177 frames
 
 _HOP, _HEIGHT_M = 512, 1.25
-_TRAINING_ORDER = 64  # all reflections of the first half second; tests have them all
+_TRAINING_ORDER = 48  # all reflections of the first 0.37 s; tests have them all
 
 
 def random_pairs(rng: np.random.Generator, count: int) -> Floats:
@@ -54,10 +55,8 @@ def cross_spectra(audio: Floats) -> Complexes:
     return phat(spectra, np.array([[0, 1]]), 1)[0, BANDS.frame // _HOP - 1 :]
 
 
-def source_examples(
-    rng: np.random.Generator, pairs: Floats, speech: Corpus, frames: int
-) -> np.ndarray:
-    """One source at each of `pairs`, with a T60 and an SNR for each: `frames` random frames."""
+def source_examples(rng: np.random.Generator, pairs: Floats, speech: Corpus) -> np.ndarray:
+    """One source at each of `pairs`, with a T60 and an SNR for each: random frames."""
     source, rows = random_source(rng), []
     for mics in pairs:
         room = Room(
@@ -69,6 +68,6 @@ def source_examples(
         )
         heard = room.hear(clip(rng, speech), source, mics)
         cross = cross_spectra(with_sensor_noise(rng, heard, rng.uniform(-10, 20)))
-        inputs = np.abs(BANDS.matrices(rng.permutation(cross)[:frames]))[:, None]
+        inputs = np.abs(BANDS.matrices(rng.permutation(cross)[:KEPT_FRAMES]))[:, None]
         rows.append(make_examples(inputs, 1.0, BANDS.envelopes(np.array(true_delay(source, mics)))))
     return np.concatenate(rows)

@@ -44,7 +44,7 @@ class Recipe:
 
 PRESETS = {
     "tiny": Recipe(4, Schedule(epochs=2), error_rooms=2, test_rooms=2),
-    "small": Recipe(1000, Schedule(epochs=8), error_rooms=400, test_rooms=100),
+    "small": Recipe(1200, Schedule(epochs=8), error_rooms=300, test_rooms=100),
     "full": Recipe(7000, Schedule(batch=256), error_rooms=800, test_rooms=400),
 }
 

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import joblib
@@ -17,7 +17,7 @@ from hearwhere.edge.inference.backend import Backend, open_backend
 from hearwhere.edge.inference.model_file import Metadata, ModelFile, read_model
 from hearwhere.train.fsgcc import paper_scenes as paper
 from hearwhere.train.fsgcc.measures import Measures, correlation_time, estimate, measure
-from hearwhere.train.fsgcc.paper_scenes import BANDS
+from hearwhere.train.fsgcc.paper_scenes import BANDS, KEPT_FRAMES
 from hearwhere.train.fsgcc.training import Schedule, example_type, train_model
 from hearwhere.train.scenes.corpus import Corpus
 from hearwhere.train.scenes.room import Room
@@ -45,11 +45,11 @@ class Experiment:
     snrs_db: tuple[float, ...] = (20, 10, 0, -10)
     schedule: Schedule = Schedule()  # noqa: RUF009 (it is frozen)
     # The paper trains on one frame a set-up. Over 1, a second network trains on this many.
-    frames: int = 8
+    frames: int = 1
 
 
 PRESETS = {
-    "tiny": Experiment(3, 1, 8, (0.2, 0.3), (20, -10), Schedule(epochs=2), frames=1),
+    "tiny": Experiment(3, 1, 8, (0.2, 0.3), (20, -10), Schedule(epochs=2)),
     "paper": Experiment(),
 }
 
@@ -102,25 +102,23 @@ def _train(
     shards = simulate_shards(
         work,
         "examples",
-        functools.partial(paper.source_examples, pairs=pairs, speech=Corpus(files), frames=frames),
+        functools.partial(paper.source_examples, pairs=pairs, speech=Corpus(files)),
         count=places,
         seed=schedule.seed,
-        depends_on=(files, places, frames, BANDS),
-        bytes_each=places * frames * example_type(1, BANDS.count, BANDS.columns).itemsize,
+        depends_on=(files, places, KEPT_FRAMES, BANDS),
+        bytes_each=places * KEPT_FRAMES * example_type(1, BANDS.count, BANDS.columns).itemsize,
         per_shard=2,
     )
-    examples = load_shards(shards)
+    examples = load_shards(shards).reshape(-1, KEPT_FRAMES)
     # Its settings are not the runtime's, so `run` and `locate` refuse it.
     settings = {"rate_hz": paper.RATE_HZ, "frame": BANDS.frame, "band_hop": BANDS.hop}
     training = {"examples": shards[0].parent.name}
     metadata = Metadata(method="fsgcc-cnn", settings=settings, training=training)
     paths = {NETWORK: work / "one-frame.onnx"}
-    paths[FLOAT_NETWORK] = train_model(
-        examples[::frames], schedule, metadata, device, paths[NETWORK]
-    )
+    paths[FLOAT_NETWORK] = train_model(examples[:, 0], schedule, metadata, device, paths[NETWORK])
     if frames > 1:
-        path = paths[f"{NETWORK}, {frames} frames"] = work / "more-frames.onnx"
-        train_model(examples, replace(schedule, batch=2 * schedule.batch), metadata, device, path)
+        path = paths[f"{NETWORK}, {frames} frames"] = work / f"{frames}-frames.onnx"
+        train_model(examples[:, :frames].ravel(), schedule, metadata, device, path)
     return {name: read_model(path) for name, path in paths.items()}
 
 

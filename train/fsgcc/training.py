@@ -2,7 +2,6 @@
 
 import copy
 import math
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -56,11 +55,9 @@ def train_model(
 ) -> Path:
     """Write the INT8 model to `path`, and return the float one's path."""
     checkpoint, float_path = path.with_suffix(".pt"), path.with_suffix(".float.onnx")
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Using padding='same' with even kernel")
-        network = fit_unet(examples, schedule, device, checkpoint, (schedule, metadata))
+    network = fit_unet(examples, schedule, device, checkpoint, (schedule, metadata))
     inputs = examples["inputs"][:: math.ceil(len(examples) / _CALIBRATION_EXAMPLES), None]
-    export_float(network, inputs.shape[1:], metadata, float_path)
+    export_float(network.frozen(), inputs.shape[1:], metadata, float_path)
     quantize(float_path, path, inputs / np.float32(_LEVELS))
     return float_path
 
@@ -73,6 +70,7 @@ def fit_unet(
     The last fifth validates. Examples come scene by scene, so it holds scenes of its own.
     """
     torch.manual_seed(schedule.seed)
+    torch.backends.cudnn.benchmark = True  # the shapes never change
     network = UNet(examples["inputs"].shape[1]).to(device)
     optimizer = torch.optim.Adam(network.parameters(), fused=True)
     inputs, gains, envelopes = (
@@ -92,7 +90,7 @@ def fit_unet(
         network.load_state_dict(state["network"])
         optimizer.load_state_dict(state["optimizer"])
     progress = tqdm(desc=checkpoint.stem, total=schedule.epochs, initial=len(losses), unit="epoch")
-    with progress, torch.backends.cudnn.flags(enabled=True, benchmark=True):
+    with progress:
         while len(losses) < schedule.epochs and stale_epochs(losses) < _STOP_AFTER:
             order = np.random.default_rng([schedule.seed, len(losses)]).permutation(split)
             network.train()
