@@ -121,7 +121,7 @@ class Fitting:
         locator, cells, misses = self._learner.locator.eval(), self._cells.flatten(0, 1), []
         size, device = self._recipe.batch, self._team.device
         with torch.no_grad(), self._precision():
-            for inputs in examples.inputs.split(size):
+            for inputs in torch.split(examples.inputs, size):
                 misses.append(cells[locator(inputs.to(device) / LEVELS).flatten(1).argmax(dim=1)])
         error_m = (torch.cat(misses).cpu() - examples.places)[:, :2].norm(dim=1).mean().item()
         if error_m <= min(self.errors_m, default=math.inf):
@@ -139,7 +139,7 @@ class Fitting:
 def _optimizer(learner: Learner, recipe: Recipe, device: torch.device) -> torch.optim.Optimizer:
     # A graph reads the rate from a tensor.
     options: dict[str, Any] = {"lr": torch.tensor(recipe.learning_rate, device=device)}
-    options |= {"fused": device.type == "cuda", "capturable": device.type == "cuda"}
+    options |= {"fused": True, "capturable": device.type == "cuda"}
     if recipe.as_published:
         return torch.optim.Adam(
             learner.parameters(), betas=(0.5, 0.999), weight_decay=1e-5, **options

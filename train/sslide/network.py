@@ -106,6 +106,9 @@ class _Residual(nn.Module):
 
 
 class _Doubling(nn.ConvTranspose2d):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs, 3, 2, 1)
+
     def forward(self, images: torch.Tensor, output_size: list[int] | None = None) -> torch.Tensor:
         if images.is_cuda:
             return super().forward(images)
@@ -128,8 +131,8 @@ def _decoder(channels: int, width: int, blocks: int, norm: Norm, bias: float) ->
     last.bias = nn.Parameter(torch.full((channels,), float(bias)))
     return nn.Sequential(
         *(_Residual(4 * width, norm) for _ in range(blocks)),
-        *(_Doubling(4 * width, 2 * width, 3, 2, 1), norm(2 * width), nn.ReLU()),
-        *(_Doubling(2 * width, width, 3, 2, 1), norm(width), nn.ReLU()),
+        *(_Doubling(4 * width, 2 * width), norm(2 * width), nn.ReLU()),
+        *(_Doubling(2 * width, width), norm(width), nn.ReLU()),
         *(last, nn.Sigmoid()),
     )
 

@@ -1,5 +1,6 @@
 """The study's tables and CDFs, with the paper's figures beside ours."""
 
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -119,7 +120,7 @@ class Report:
     def _row(
         self, title: str, ending: str, measure: str, paper: Sequence[float] | None = None
     ) -> list[str]:
-        figures = zip(self._columns, paper or [None] * len(self._columns), strict=True)
+        figures = itertools.zip_longest(self._columns, paper or ())
         return [title, *(self._cell(f"{name}.{ending}", measure, own) for name, own in figures)]
 
     def _positions(self) -> str:
