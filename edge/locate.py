@@ -15,7 +15,7 @@ from hearwhere.edge.tracking.looks import look_at
 from hearwhere.edge.tracking.pool import Pool
 from hearwhere.edge.tracking.sources import MAX_SOURCES, Source, describe, is_masked
 
-_FIRST_SOURCE, _FURTHER_SOURCE = 0.3, 0.7  # chances that are worth reporting
+_FIRST_SOURCE, _STEADY_SOURCE, _FURTHER_SOURCE = 0.3, 0.6, 0.7  # chances worth reporting
 
 Clip = Callable[[], Iterable[Block]]
 
@@ -37,9 +37,9 @@ class Locator:
 
     def __call__(self, clip: Clip, keep_steady: bool = False) -> Located:
         """`clip` gives its blocks anew at each call. A steady sound counts if nothing else does."""
-        sources = self._sources(*self.gather(clip, keep_steady))
+        sources = self._sources(*self.gather(clip, keep_steady), _FIRST_SOURCE)
         if not sources and not keep_steady and self._method.learns_background:
-            sources = self._sources(*self.gather(clip, keep_steady=True))
+            sources = self._sources(*self.gather(clip, keep_steady=True), _STEADY_SOURCE)
         return Located(sources, self.ears.faults)
 
     def gather(self, clip: Clip, keep_steady: bool = False) -> tuple[dict[int, Votes], int]:
@@ -61,10 +61,17 @@ class Locator:
             steps += 1
         return {sensor: pool.votes() for sensor, pool in pools.items()}, steps
 
-    def _sources(self, votes: dict[int, Votes], steps: int) -> list[Source]:
+    def _sources(self, votes: dict[int, Votes], steps: int, first_chance: float) -> list[Source]:
+        sensors = self.ears.sensors
+        detections = [d for d in sensors.detect(votes, steps) if d.chance > first_chance]
+        changing = [
+            detection
+            for detection in detections
+            if not sensors.is_background({peak.sensor: peak.point for peak in detection.peaks})
+        ]
         sources: list[Source] = []
-        for rank, detection in enumerate(self.ears.sensors.detect(votes, steps)):
-            worthy = detection.chance > (_FURTHER_SOURCE if rank else _FIRST_SOURCE)
+        for rank, detection in enumerate(changing or detections):
+            worthy = rank == 0 or detection.chance > _FURTHER_SOURCE
             if worthy and len(sources) < MAX_SOURCES and (source := self._source(detection)):
                 source.id, source.confidence = len(sources) + 1, round(detection.chance, 3)
                 sources.append(source)

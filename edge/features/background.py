@@ -9,6 +9,7 @@ _SPANS, _SPAN_STEPS = 8, 8  # the floor is the quietest step of the last four se
 _NEAR_FLOOR = 2.5  # a step within this factor of the floor holds only background
 _LEARNING_RATE = 0.08
 _MEAN_RATE = 0.03
+_FAINT = 0.08  # of the mean power
 _FRAME_STRIDE = 4  # neighbouring frames overlap and add little
 
 
@@ -30,11 +31,13 @@ class Background:
 
     def share_from(self, wavenumbers: Floats, leads_m: Floats) -> float:
         """1 if all of it is the plane wave with these leads (mic,), and about 0 if it is diffuse."""
-        return _share_from(self.covariance, wavenumbers, leads_m)
+        return _share_from(self.covariance, self.mean_power, wavenumbers, leads_m)
 
 
 @kernel
-def _share_from(covariance: Floats, wavenumbers: Floats, leads_m: Floats) -> float:
+def _share_from(
+    covariance: Floats, mean_power: Floats, wavenumbers: Floats, leads_m: Floats
+) -> float:
     mics, bins = leads_m.size, wavenumbers.size
     total, upper = 0.0, range(bins // 4, bins - 2, 2)  # lower bins are coherent in any field
     for k in upper:
@@ -45,7 +48,8 @@ def _share_from(covariance: Floats, wavenumbers: Floats, leads_m: Floats) -> flo
                 phase = wavenumbers[k] * (leads_m[row] - leads_m[column])
                 aligned += covariance[0, row, column, k] * np.cos(phase)
                 aligned += covariance[1, row, column, k] * np.sin(phase)
-        total += 2 * aligned / ((mics - 1) * power + 1e-30)
+        # The faint ends of words also get learnt, but they are a tiny part of the sound.
+        total += 2 * aligned / ((mics - 1) * max(power, _FAINT * mics * mean_power[k]) + 1e-30)
     return total / len(upper)
 
 

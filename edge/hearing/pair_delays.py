@@ -97,7 +97,7 @@ def _usable_pairs(rig: Rig, devices: Ints) -> Ints:
     near = distances(rig.mics)[first, second] * RATE_HZ / rig.speed_of_sound <= LONGEST_DELAY
     shared = devices[first] == devices[second]
     # With none in reach, keep them all, for `Correlator` to refuse.
-    return pairs[shared & near] if (shared & near).any() else pairs[shared]
+    return np.asarray(pairs[shared & near if (shared & near).any() else shared])
 
 
 def _named_pair(rig: Rig, devices: Ints, first: int, second: int) -> tuple[int, int]:

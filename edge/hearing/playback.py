@@ -7,9 +7,9 @@ from hearwhere.edge.features.stft import Stft
 from hearwhere.edge.methods.base import Votes
 
 _FRAME, _BANDS, _BINS_A_BAND = 128, 16, 4
-_ECHO_DECAY = 0.6  # of power each step: 60 dB in 1.7 s, slower than rooms
+_ECHO_DECAY = 0.35  # of power each step: 60 dB in 0.8 s
 _PLAYING = 1e-4  # power in a band: -70 dB of full scale
-_MARGIN = 10.0  # how far over the expected echo a talker must be
+_MARGIN = 4.0  # how far over the expected echo a talker must be
 _RISE, _FALL = 1.15, 0.95  # so that the coupling settles at its upper quartile
 _UNTRAINED_STEPS = 8
 

@@ -125,6 +125,12 @@ def estimate(state: Floats) -> tuple[Floats, float]:
 
 
 @kernel
+def gap(state: Floats, other: Floats) -> float:
+    """The distance between two states' points."""
+    return float(np.sqrt(np.sum((estimate(state)[0] - estimate(other)[0]) ** 2)))
+
+
+@kernel
 def speed(state: Floats) -> float:
     """The point's expected speed."""
     return float(state[_WALKING, SHARE] * np.sqrt(np.sum(state[_WALKING, RATE : RATE + 3] ** 2)))

@@ -13,6 +13,7 @@ from hearwhere.edge.tracking.posterior import SAMPLES, rig_prior, sample_posteri
 
 _UNRESOLVED = 0.03  # a side with this much of the weight is still possible
 _FRONT_PREFERENCE = 2.0
+_ON_AXIS = math.radians(6)
 _LOOSEST = 0.3  # deviation of a position over its distance
 _LOOSEST_FROM_HEIGHT = 0.15  # stricter where range rests on the assumed height alone
 _OUTSIDE_AREA = 1e-9
@@ -130,6 +131,18 @@ def _looseness(mean: Floats, covariance: Floats, centres: Floats) -> float:
 
 
 @kernel
+def _one_blob(places: Floats, main: Floats, other: Floats, centres: Floats) -> bool:
+    """Whether a line's two sides are only the halves of something small that lies on its axis."""
+    (mean, own), (other_mean, _) = _moments(places, main), _moments(places, other)
+    both, together = _moments(places, main + other)
+    if _looseness(both, together, centres) <= _LOOSEST:
+        return bool(np.sum((mean - other_mean) ** 2) < 16 * (own[0, 0] + own[1, 1]))
+    azimuth, deviation, _ = _angles(places, main)
+    apart = np.arccos(np.cos(azimuth - _angles(places, other)[0]))
+    return bool(apart < min(4 * deviation, _ON_AXIS))
+
+
+@kernel
 def _summarize(
     places: Floats, weights: Floats, centres: Floats
 ) -> tuple[Floats, Floats, tuple[float, float, float, float], float]:
@@ -141,11 +154,7 @@ def _summarize(
         if behind > _FRONT_PREFERENCE * (1 - behind):
             main, other = other, main
         if other.sum() > _UNRESOLVED:
-            (mean, own), (other_mean, _) = _moments(places, main), _moments(places, other)
-            both, together = _moments(places, weights)
-            # Two halves of one small blob that straddles the line's axis are not two sides.
-            touching = np.sum((mean - other_mean) ** 2) < 16 * (own[0, 0] + own[1, 1])
-            if touching and _looseness(both, together, centres) <= _LOOSEST:
+            if _one_blob(places, main, other, centres):
                 main = weights
             else:
                 mirror = _angles(places, other)[0]

@@ -13,6 +13,8 @@ from hearwhere.edge.tracking.fusion import Detection, fuse
 from hearwhere.edge.tracking.looks import blank_look
 from hearwhere.edge.tracking.peaks import find_peaks
 
+_STEADY_SHARE = 0.3
+
 
 class Sensors:
     """Each listener's microphones and grid, by index."""
@@ -20,7 +22,7 @@ class Sensors:
     def __init__(
         self, rig: Rig, parts: list[Part], listeners: list[Listener], errors: ErrorModel
     ) -> None:
-        self.rig, self.listeners = rig, listeners
+        self.rig, self._listeners = rig, listeners
         self.grids = [listener.grid for listener in listeners]
         self.blanks = [blank_look(grid) for grid in self.grids]
         self.fixer = Fixer(rig)
@@ -34,6 +36,11 @@ class Sensors:
             for peak in find_peaks(sensor, self.grids[sensor], own, self._errors, steps)
         ]
         return fuse(peaks, self.blanks, self.fixer.prior) if peaks else []
+
+    def is_background(self, points: dict[int, Floats]) -> bool:
+        """Whether the steady background comes from these listeners' points, on average."""
+        shares = (self._listeners[sensor].steadiness(point) for sensor, point in points.items())
+        return sum(shares) > _STEADY_SHARE * len(points)
 
     def delays(self) -> Delays | None:
         """Empty correlations for a new source, if any two listeners share a clock."""

@@ -15,7 +15,6 @@ from hearwhere.edge.tracking.viewpoints import Viewpoints, carry
 _ACTIVE_STEPS = round(0.55 / STEP_S)
 _CREDIT_KEPT = math.exp(-STEP_S / 0.4)
 _DELAYS_KEPT = 0.85
-_STEADY_SHARE = 0.3
 _STALE_STEPS = round(3.0 / STEP_S)  # behind the other listeners
 _RELOCATE_STEPS = 8  # in silence, to let the stated uncertainty grow
 
@@ -124,21 +123,15 @@ class Track:
         self._located, self._changed = step, False
 
     def is_background(self) -> bool:
-        """Whether the steady background comes from here, for most of the listeners that see it."""
-        shares = [
-            self._sensors.listeners[sensor].steadiness(bearing_filter.estimate(state)[0])
-            for sensor, state in self.filters.items()
-        ]
-        return sum(shares) > _STEADY_SHARE * len(shares)
+        """Whether the steady background comes from here."""
+        points = {n: bearing_filter.estimate(state)[0] for n, state in self.filters.items()}
+        return self._sensors.is_background(points)
 
     def pace(self) -> float:
         """How fast it crosses the listeners' views."""
         return max((bearing_filter.speed(state) for state in self.filters.values()), default=0.0)
 
-    def distance(self, other: "Track") -> float:
-        """The greatest gap between the two in any listener's view; infinite if they share none."""
-        gaps = [
-            math.dist(*(bearing_filter.estimate(t.filters[sensor])[0] for t in (self, other)))
-            for sensor in self.filters.keys() & other.filters.keys()
-        ]
-        return max(gaps, default=math.inf)
+    def gaps(self, other: "Track") -> list[float]:
+        """How far apart the two are in each listener's view; infinitely, if they share none."""
+        shared = self.filters.keys() & other.filters.keys()
+        return [bearing_filter.gap(self.filters[s], other.filters[s]) for s in shared] or [math.inf]

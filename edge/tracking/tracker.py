@@ -13,7 +13,7 @@ from hearwhere.edge.tracking.track import Track
 _HELD_STEPS = round(8.0 / STEP_S)
 _TRIAL_STEPS = round(0.6 / STEP_S)
 _MAX_TRIALS = 4
-_SAME_SOURCE = -0.5  # log odds
+_SAME_SOURCE, _LEFTOVER = 0.5, 1.5  # log odds
 _ESTABLISHED = 1.0  # log odds in favour of a confirmed track
 _WORTH_A_TRIAL = 0.4
 # A sound's echoes come with it, so a source needs more evidence while another is sounding.
@@ -57,22 +57,26 @@ class Tracker:
         return self._report()
 
     def _associate(self, detections: list[Detection]) -> None:
+        """Best match first. A detection that a served track could also explain is its leftover."""
         pairs = [
             (track.odds(detection) + _ESTABLISHED * (track.id > 0), index, track)
             for index, detection in enumerate(detections)
             for track in self._tracks
         ]
-        used: set[int] = set()
-        updated: list[Track] = []
+        free, served = set(range(len(detections))), set()
         for odds, index, track in sorted(pairs, key=lambda pair: -pair[0]):
-            if odds > _SAME_SOURCE + _ESTABLISHED and index not in used and track not in updated:
+            if odds < _SAME_SOURCE or index not in free:
+                continue
+            if track not in served:
                 track.update(detections[index], self._step)
-                used.add(index)
-                updated.append(track)
-        for index, detection in enumerate(detections):
-            if index not in used and detection.chance > _WORTH_A_TRIAL:
+                served.add(track)
+                free.remove(index)
+            elif track.id and odds > _LEFTOVER:
+                free.remove(index)
+        for index in sorted(free):
+            if detections[index].chance > _WORTH_A_TRIAL:
                 self._tracks.append(Track(self._sensors, self._step))
-                self._tracks[-1].update(detection, self._step)
+                self._tracks[-1].update(detections[index], self._step)
 
     def _confirm(self) -> None:
         for track in self._tracks:
@@ -87,10 +91,10 @@ class Tracker:
         """The credit that confirms `track`: more where a known sound could explain it."""
         if track.is_background():
             return _CREDIT_IN_DOUBT
-        gaps = [track.distance(t) for t in self._tracks if t.id and t.active(self._step)]
-        if not gaps:
-            return _CREDIT_ALONE
-        return _CREDIT_IN_DOUBT if min(gaps) < _NEARBY else _CREDIT_IN_COMPANY
+        company = [track.gaps(t) for t in self._tracks if t.id and t.active(self._step)]
+        if any(max(gaps) < _NEARBY or min(gaps) < _MERGE_GAP for gaps in company):
+            return _CREDIT_IN_DOUBT
+        return _CREDIT_IN_COMPANY if company else _CREDIT_ALONE
 
     def _prune(self) -> None:
         confirmed: list[Track] = []
@@ -110,7 +114,7 @@ class Tracker:
 
     def _same(self, younger: Track, older: Track) -> bool:
         """Two people whose paths cross are both established, and one of them walks."""
-        if younger.distance(older) > _MERGE_GAP:
+        if max(younger.gaps(older)) > _MERGE_GAP:
             return False
         new = self._step - younger.born < _FADED_STEPS
         return new or max(younger.pace(), older.pace()) < _STANDING

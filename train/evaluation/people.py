@@ -7,7 +7,7 @@ import numpy as np
 
 from hearwhere.edge.conventions import RATE_HZ, Floats
 from hearwhere.train.evaluation.labels import MACHINE
-from hearwhere.train.evaluation.paper_room import SIZE, SPEED_OF_SOUND, paper_place, paper_rig
+from hearwhere.train.evaluation.paper_room import SIZE, SPEED_OF_SOUND, Size, paper_place, paper_rig
 from hearwhere.train.evaluation.stage import Stage, around
 from hearwhere.train.evaluation.suite import Family, Material, Tables, Take
 from hearwhere.train.scenes import sounds
@@ -44,7 +44,7 @@ BOARDS = {
 }
 
 
-def people_families(material: Material) -> list[Family]:
+def people_families(material: Material, size: Size = SIZE) -> list[Family]:
     """Each scene on each board; recordings take the RT60s in turn."""
     scenes = {"turns": _turns, "walking": _walking, "two": _two, "pause": _pause, "near": _near}
     families = [
@@ -57,12 +57,15 @@ def people_families(material: Material) -> list[Family]:
         for scene, make in scenes.items()
         for name, board in BOARDS.items()
     ]
-    rigs = {"boards": ("take", paper_rig(False)), "one clock": ("take", paper_rig(True))}
+    rigs = {
+        "boards": ("take", paper_rig(False, size)),
+        "one clock": ("take", paper_rig(True, size)),
+    }
     families.append(
-        Family("two in the paper's room", 9, functools.partial(_room, material, 2), rigs)
+        Family("two in the paper's room", 9, functools.partial(_room, material, size, 2), rigs)
     )
     families.append(
-        Family("one in the paper's room", 18, functools.partial(_room, material, 1), rigs)
+        Family("one in the paper's room", 18, functools.partial(_room, material, size, 1), rigs)
     )
     four = functools.partial(_four, material, BOARDS["respeaker"])
     return [
@@ -74,6 +77,7 @@ def people_families(material: Material) -> list[Family]:
 def noise_families(material: Material) -> list[Family]:
     """A machine beside a talker, a machine alone for ten minutes, and sounds other than speech."""
     scenes = {"machine": (_machine, 12), "steady": (_steady, 1), "events": (_events, 9)}
+    scenes["own voice"] = (_own_voice, 9)
     return [
         Family(
             f"{scene} {name}",
@@ -83,6 +87,7 @@ def noise_families(material: Material) -> list[Family]:
         )
         for scene, (make, count) in scenes.items()
         for name, board in BOARDS.items()
+        if make is not _own_voice or name == "respeaker"  # the line has no playback channel
     ]
 
 
@@ -155,11 +160,11 @@ def _near(
 
 
 def _room(
-    material: Material, talkers: int, rng: np.random.Generator, index: int
+    material: Material, size: Size, talkers: int, rng: np.random.Generator, index: int
 ) -> dict[str, Take]:
     rt60_s = RT60S[index % len(RT60S)]
-    room = Room(SIZE, rt60_s, SPEED_OF_SOUND, max_order=40)
-    stage = Stage(rng, material, paper_rig(True), rt60_s, 5.0 * talkers, room=room)
+    room = Room(size, rt60_s, SPEED_OF_SOUND, max_order=40)
+    stage = Stage(rng, material, paper_rig(True, size), rt60_s, 5.0 * talkers, room=room)
     places = [paper_place(rng, room)]
     while len(places) < talkers:
         places += [
@@ -196,6 +201,17 @@ def _steady(
 ) -> dict[str, Take]:
     stage = _stage(material, board, rng, index + 1, max(600 * material.scale, 8))
     _add_machine(stage, material, board, board.azimuths(rng, 1)[0])
+    return {"take": stage.take()}
+
+
+def _own_voice(
+    material: Material, board: Board, rng: np.random.Generator, index: int
+) -> dict[str, Take]:
+    """The robot talks throughout, 20 cm away, and someone as loud cuts in half way."""
+    stage, (talker, speaker) = _stage(material, board, rng, index), board.azimuths(rng, 2, 45.0)
+    stage.playback[:] = stage.speech((0.5, _SECONDS))
+    stage.add(MACHINE, np.roll(stage.playback, 80), around(speaker, 0.2, 0.9))
+    stage.add("talker", stage.speech((_SECONDS / 2, _SECONDS)), board.place(rng, talker))
     return {"take": stage.take()}
 
 

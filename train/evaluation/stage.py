@@ -44,6 +44,7 @@ class Stage:
             self._turn = rotation(rng.uniform(0, 360))
         self._audio = np.zeros((len(self._rig.mics), self.count), np.float32)
         self._labels: list[Label] = []
+        self.playback = np.zeros(self.count)
 
     def speech(self, *spans_s: tuple[float, float]) -> Floats:
         """One speaker, who talks during each span."""
@@ -86,6 +87,7 @@ class Stage:
         heard = mismatch(self.rng, self._audio, _MISMATCH)
         audio = np.zeros((self._rig.width, self.count), np.float32)
         audio[self._rig.columns] = sounds.with_sensor_noise(self.rng, heard, _SNR_DB)
+        audio[list(self._rig.playback_columns)] = self.playback
         labels = [
             k if positions else Label("", k.source, k.start, k.end, k.azimuth_deg)
             for k in self._labels

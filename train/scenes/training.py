@@ -46,12 +46,13 @@ def random_scenes(
     scenes = []
     for index in range(count):
         modes: tuple[Mode, ...] = ("stream", "clip", "keep-steady")
-        mode = modes[rng.choice(3, p=[0.5, 0.42, 0.08])]
+        mode = modes[rng.choice(3, p=[0.48, 0.4, 0.12])]
         lead = int(rng.choice([0, 8, 24, 40])) if mode == "stream" else 0
         kept = (lead + STEPS) * STEP_SAMPLES
         # Most clips are cut from the middle of a sound, with its echoes already in the room.
         total = kept + 5 * STEP_SAMPLES * (rng.random() < 0.6)
-        talkers = [index % 2, 1 - index % 2][: rng.choice([0, 1, 2], p=[0.06, 0.69, 0.25])]
+        nobody = rng.random() < (0.3 if mode == "keep-steady" else 0.07)
+        talkers = [index % 2, 1 - index % 2][: 0 if nobody else 1 + (rng.random() < 0.27)]
         audio = np.zeros((len(mics), total), np.float32)
         active = np.zeros((len(talkers), STEPS), bool)
         for row, talker in enumerate(talkers):
