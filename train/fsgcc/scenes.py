@@ -67,7 +67,7 @@ def pair_scene(rng: np.random.Generator, speech: Corpus, noises: Corpus) -> Pair
         speed_of_sound=room.speed_of_sound,
         steps=recorded(direct + rest),
         direct=recorded(direct),
-        sounding=sounds.sounding(dry, STEP_SAMPLES),
+        sounding=sounds.sounding(dry, STEP_SAMPLES).astype(bool),
         delays_s=times[PAIRS[:, 0]] - times[PAIRS[:, 1]],
     )
 

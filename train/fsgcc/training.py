@@ -83,7 +83,7 @@ def fit_unet(
         return torch.nn.functional.mse_loss(network(inputs[rows] / _LEVELS), targets)
 
     split = len(examples) - math.ceil(_VALIDATION * len(examples))
-    validation = torch.arange(split, len(examples), device=device).split(4 * schedule.batch)
+    validation = torch.split(torch.arange(split, len(examples), device=device), 4 * schedule.batch)
     state: dict[str, Any] = load_checkpoint(checkpoint, recipe) or {"losses": []}
     losses = state["losses"]
     if losses:
@@ -94,7 +94,7 @@ def fit_unet(
         while len(losses) < schedule.epochs and stale_epochs(losses) < _STOP_AFTER:
             order = np.random.default_rng([schedule.seed, len(losses)]).permutation(split)
             network.train()
-            for rows in torch.from_numpy(order).to(device).split(schedule.batch):
+            for rows in torch.split(torch.from_numpy(order).to(device), schedule.batch):
                 optimizer.zero_grad()
                 torch.autograd.backward(loss_of(rows))
                 optimizer.step()
