@@ -18,7 +18,7 @@ from hearwhere.train.evaluation.report import table, write_report
 from hearwhere.train.evaluation.runner import evaluate_set
 from hearwhere.train.evaluation.suite import Material
 from hearwhere.train.export import export_float, quantize, store_errors
-from hearwhere.train.fitting import fit
+from hearwhere.train.fitting import fast_precision, fit
 from hearwhere.train.scenes.corpus import Corpus
 from hearwhere.train.shards import simulate_shards
 
@@ -38,7 +38,7 @@ class Recipe:
 
 PRESETS = {
     "tiny": Recipe(rooms=6, steps=40, batch=4, error_rooms=4, evaluation_scale=0.005),
-    "small": Recipe(rooms=2000, steps=8000, batch=16, error_rooms=800, evaluation_scale=0.25),
+    "small": Recipe(rooms=3000, steps=20_000, batch=16, error_rooms=1500, evaluation_scale=0.25),
     "full": Recipe(rooms=14_000, steps=20_000, batch=96, error_rooms=3000, evaluation_scale=1),
 }
 
@@ -94,13 +94,12 @@ def _fit_network(
     torch.manual_seed(recipe.seed)
     network, examples = WeightNetwork(recipe.width).to(device), _Examples(shards, device)
 
-    if device.type == "cuda":
-        torch.backends.cudnn.benchmark = True
-        network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def loss_at(step: int) -> torch.Tensor:
         batch = examples.draw(np.random.default_rng([recipe.seed, step]), recipe.batch)
-        logs = network(batch.pop("inputs").flatten(0, 1) / 127)
+        with fast_precision(device):
+            logs = network(batch.pop("inputs").flatten(0, 1) / 127).float()
         # Only chosen bins get a gradient, so begin with many, and end with the runtime's number.
         narrowing = max(0.0, 1 - step / (0.6 * recipe.steps))
         return direction_loss(logs, bins=int(STEERED_BINS * 6**narrowing), **batch)
