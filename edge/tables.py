@@ -45,7 +45,7 @@ def read_table(path: Path, required: tuple[str, ...]) -> Iterator[Row]:
             reader, empty = csv.reader(file, delimiter=delimiter, skipinitialspace=True), True
             for cells in reader:
                 cells = [cell.strip() for cell in cells]
-                if not any(cells) or cells[0].startswith("#") or _names(cells) == names:
+                if not any(cells) or cells[0].startswith("# ") or _names(cells) == names:
                     continue
                 if any(cells[len(names) :]):
                     raise InputError(

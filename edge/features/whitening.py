@@ -12,6 +12,7 @@ from hearwhere.edge.jit import kernel
 from hearwhere.edge.rig.shape import distances
 
 _LOADING = 0.03  # microphones' own noise and mismatch, relative to the diffuse field
+_HISS_MARGIN = 2.5
 _DIFFUSE_SHARE = 0.15  # of the mean power, taken to be reverberation
 
 
@@ -34,6 +35,7 @@ class Whitener:
         _adapt(
             background.covariance,
             background.mean_power,
+            background.floor,
             self._diffuse,
             self._plane_waves,
             first_bin,
@@ -51,6 +53,7 @@ class Whitener:
 def _adapt(
     noise: Floats,
     mean_power: Floats,
+    floor: Floats,
     diffuse: Floats,
     plane_waves: Floats,
     first_bin: int,
@@ -61,12 +64,14 @@ def _adapt(
     bins, _, mics, directions = steering.shape
     lower, inverse = np.zeros((mics, mics), np.complex128), np.zeros((mics, mics), np.complex128)
     norms = np.empty(directions, np.float32)
+    # The lowest floor is the microphones' own hiss, which is known long before the covariance is.
+    hiss = _HISS_MARGIN * floor[2 : bins * 7 // 8].min()
     for k in range(first_bin, bins, stride):
         scale, trace = 1 / (_DIFFUSE_SHARE * mean_power[k] + 1e-30), 0.0
         for row in range(mics):  # Cholesky factor and its inverse, a row at a time
             for column in range(row + 1):
                 entry = complex(noise[0, row, column, k], noise[1, row, column, k])
-                entry = entry * scale + diffuse[k, row, column]
+                entry = (entry + hiss * (row == column)) * scale + diffuse[k, row, column]
                 trace += entry.real * (row == column)
                 for n in range(column):
                     entry -= lower[row, n] * lower[column, n].conjugate()
