@@ -13,9 +13,10 @@ from hearwhere.train.cli.options import device_option, seed_option, speech_optio
 
 preset_option = click.option(
     "--preset",
-    type=click.Choice(["tiny", "small", "paper"]),
+    type=click.Choice(["tiny", "quick", "small", "paper"]),
     default="small",
-    help="tiny only checks the set-up; small suits a CPU; paper is full size and needs a GPU.",
+    help="tiny only checks the set-up; quick is a rough first look; small suits a CPU; "
+    "paper is full size and needs a GPU.",
 )
 epochs_option = click.option("--epochs", type=click.IntRange(1), help="In place of the preset's.")
 

@@ -72,11 +72,13 @@ class PhaseCnn(Learner):
 
 PRESETS = {
     "tiny": replace(sslide.PRESETS["tiny"], design=CnnDesign(True, 4, 16, batch_norm=True)),
+    "quick": replace(sslide.PRESETS["quick"], design=CnnDesign(True, 16, 128, batch_norm=True)),
     "small": replace(
         sslide.PRESETS["small"],
-        design=CnnDesign(True, 32, 256, batch_norm=True),
-        epochs=10,
+        design=CnnDesign(True, 16, 256, batch_norm=True),
+        epochs=6,
         batch=256,
+        error_scenes=400,
     ),
     # SSLIDE does not say how it trained this baseline; 1e-3 is Adam's usual rate.
     "paper": replace(

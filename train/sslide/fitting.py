@@ -11,7 +11,7 @@ import torch
 from torch import nn
 from tqdm import tqdm
 
-from hearwhere.train.fitting import load_checkpoint, save_checkpoint
+from hearwhere.train.fitting import fast_precision, load_checkpoint, save_checkpoint
 from hearwhere.train.sslide.examples import LEVELS, Examples
 from hearwhere.train.sslide.recipe import Learner, Recipe
 from hearwhere.train.sslide.targets import exponential_targets
@@ -98,7 +98,7 @@ class Fitting:
         def learn() -> None:
             self._optimizer.zero_grad()
             targets = exponential_targets(self._cells, batch.places)
-            with self._precision():
+            with fast_precision(self._team.device):
                 loss = network(batch.inputs / LEVELS, targets, batch.side_targets / LEVELS)
             loss.backward()
             self._optimizer.step()
@@ -108,19 +108,10 @@ class Fitting:
         torch.backends.cudnn.benchmark = True
         return _Graphed(learn) if self._team.size == 1 else learn
 
-    def _precision(self) -> torch.autocast:
-        """bfloat16, where the hardware has it."""
-        kind = self._team.device.type
-        if kind == "cuda":
-            quick = torch.cuda.get_device_capability()[0] >= 8
-        else:
-            quick = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
-        return torch.autocast(kind, torch.bfloat16, enabled=quick, cache_enabled=False)
-
     def _validate(self, examples: Examples) -> None:
         locator, cells, misses = self._learner.locator.eval(), self._cells.flatten(0, 1), []
         size, device = self._recipe.batch, self._team.device
-        with torch.no_grad(), self._precision():
+        with torch.no_grad(), fast_precision(self._team.device):
             for inputs in torch.split(examples.inputs, size):
                 misses.append(cells[locator(inputs.to(device) / LEVELS).flatten(1).argmax(dim=1)])
         error_m = (torch.cat(misses).cpu() - examples.places)[:, :2].norm(dim=1).mean().item()

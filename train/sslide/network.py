@@ -149,6 +149,16 @@ PRESETS = {
         error_scenes=2,
         evaluation_clips=2,
     ),
+    "quick": Recipe(
+        SslideDesign(_BOTH_VIEWS, width=8, blocks=(2, 1, 1), batch_norm=True),
+        cell_m=0.25,
+        positions=300,
+        epochs=3,
+        batch=64,
+        learning_rate=8e-3,
+        error_scenes=100,
+        evaluation_clips=30,
+    ),
     "small": Recipe(
         SslideDesign(_BOTH_VIEWS, width=16, blocks=(3, 2, 2), batch_norm=True),
         cell_m=0.25,

@@ -38,10 +38,12 @@ INPUT_VARIANTS = {
 TEST, RANGE_PEAK = "test", "range-peak"
 SCALES = {
     "tiny": Scale(positions=7, recordings=1, frames=4, test_frames=8, rt60s=(0.6, 0.61)),
+    "quick": Scale(positions=300, recordings=6, test_frames=1890),
     "small": Scale(),
     "paper": Scale(),
 }
 _SHARES = (0.7, 0.15, 0.15)
+_BASELINE_STRIDE = 2  # SBL is ten times slower than a small network
 _SMALL_EPOCHS = 10  # the study's sets are a fifth of what `small` trains on
 
 Results = dict[str, dict[str, scoring.Errors]]  # by job, then by test
@@ -135,10 +137,11 @@ class Study:
         return replace(frames, numbers=frames.numbers[: self.inputs.scale.test_frames])
 
     def _test(self, data: DataSet) -> Frames:
-        """For what needs no training: the test frames of the paper's split."""
+        """For what needs no training: the measured frames, or some of the paper's test frames."""
         if MEASURED in data.others:
             return self._first(_everything(data, MEASURED))
-        return self._first(split(data.clips(), "frame", _SHARES, self.inputs.seed)[2])
+        test = split(data.clips(), "frame", _SHARES, self.inputs.seed)[2]
+        return replace(test, numbers=self._first(test).numbers[::_BASELINE_STRIDE])
 
     def _range(self, data: DataSet) -> Work:
         test = self._test(data)

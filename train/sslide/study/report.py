@@ -77,7 +77,8 @@ class Report:
         return (
             f"# SSLIDE\n\nPreset `{study.preset}`: {study.recipe.epochs} epochs, {scale.positions} "
             f"positions, {scale.recordings} recordings for MIRD, and up to {scale.test_frames} "
-            "test frames a cell. INT8 models; one 16 ms frame unless a row says otherwise. Columns "
+            "test frames a cell (in tables 1 and 2, half as many for methods without training). "
+            "INT8 models; one 16 ms frame unless a row says otherwise. Columns "
             f"give the set and its RT60 in seconds. {line} The paper's figures are in brackets.\n"
             + "".join(f"\n## {title}\n\n{body}" for title, body in sections.items() if body)
         )
