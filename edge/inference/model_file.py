@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import onnx
 from google.protobuf.message import DecodeError
 from pydantic import BaseModel, ValidationError
 
 import hearwhere.edge.models
 from hearwhere.edge.errors import InputError
+from hearwhere.edge.inference.onnx_header import read_header
 
 MODEL_VERSION = 1
 METADATA_KEY = "hearwhere"
@@ -64,8 +64,8 @@ def read_model(path: Path) -> ModelFile:
     """Read a model of any method."""
     try:
         content = path.read_bytes()
-        proto = onnx.load_model_from_string(content)
-        text = {entry.key: entry.value for entry in proto.metadata_props}[METADATA_KEY]
+        entries, input_shape, output_shape = read_header(content)
+        text = entries[METADATA_KEY.encode()]
         version = _Versioned.model_validate_json(text).version
         if version != MODEL_VERSION:
             raise InputError(
@@ -73,13 +73,8 @@ def read_model(path: Path) -> ModelFile:
                 f"{MODEL_VERSION}. Upgrade hearwhere, or train the model again."
             )
         metadata = Metadata.model_validate_json(text)
-        shapes = [_shape(tensor) for tensor in (proto.graph.input[0], proto.graph.output[0])]
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Check the path.") from error
     except (DecodeError, KeyError, IndexError, ValidationError) as error:
         raise InputError(f"{path}: not a hearwhere model, or damaged. {_RETRAIN}") from error
-    return ModelFile(path, content, metadata, *shapes)
-
-
-def _shape(tensor: onnx.ValueInfoProto) -> tuple[int, ...]:
-    return tuple(dimension.dim_value for dimension in tensor.type.tensor_type.shape.dim)
+    return ModelFile(path, content, metadata, input_shape, output_shape)

@@ -78,7 +78,9 @@ def sample_posterior(looks: Floats, prior: Floats) -> tuple[Floats, Floats, floa
     cubes[:] = _UNIFORM
     settled = np.zeros(sides, np.bool_)
     for turn in range(_ROUNDS):
-        for side in np.flatnonzero(~settled):
+        for side in range(sides):
+            if settled[side]:
+                continue
             own, densities = _place(anchor, 1.0 - 2 * side, prior, cubes[side])
             for look in looks:
                 densities *= likelihoods(look, own)
@@ -97,9 +99,8 @@ def sample_posterior(looks: Floats, prior: Floats) -> tuple[Floats, Floats, floa
         if settled.all():
             break
     total = weights.sum()
-    if total > 0:  # a sample that never settled must not pass for certainty
-        weights = _clipped(weights)
-    return places, weights, total / SAMPLES
+    # Clipped, so that a sample that never settled does not pass for certainty.
+    return places, _clipped(weights) if total > 0 else weights, total / SAMPLES
 
 
 @kernel
