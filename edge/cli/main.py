@@ -4,13 +4,14 @@ import os
 
 import click
 
+from hearwhere.edge.cli.delays import delays
 from hearwhere.edge.cli.demo import demo
 from hearwhere.edge.cli.locate import locate
 from hearwhere.edge.cli.run import run
 from hearwhere.edge.cli.shell import SETTINGS, run_command
 
 
-@click.group(commands=[demo, run, locate], context_settings=SETTINGS)
+@click.group(commands=[demo, run, locate, delays], context_settings=SETTINGS)
 @click.version_option(package_name="hearwhere")
 def edge_localize() -> None:
     """Tell where sounds come from."""

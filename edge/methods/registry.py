@@ -12,6 +12,15 @@ if TYPE_CHECKING:
 DEFAULT_METHOD = "direct-path"
 METHODS = {
     "direct-path": "direct_path",
+    "sslide": "sslide",
+    "fsgcc-cnn": "fsgcc_cnn",
+    "fsgcc-svd": "fsgcc_svd",
+    "fsgcc-wsvd": "fsgcc_wsvd",
+    "gcc-phat": "gcc_phat",
+    "srp-phat": "srp_phat",
+    "music": "music",
+    "sbl": "sbl",
+    "phase-cnn": "phase_cnn",
     "onset-weight": "onset_weight",
 }
 

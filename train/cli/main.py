@@ -10,12 +10,24 @@ from hearwhere.train.cli.demo_recording import demo_recording
 from hearwhere.train.cli.direct_path import direct_path
 from hearwhere.train.cli.error_model import error_model
 from hearwhere.train.cli.evaluate import evaluate
+from hearwhere.train.cli.fsgcc_cnn import fsgcc_cnn
+from hearwhere.train.cli.phase_cnn import phase_cnn
+from hearwhere.train.cli.reproduce_fsgcc import reproduce_fsgcc
+from hearwhere.train.cli.reproduce_sslide import reproduce_sslide
+from hearwhere.train.cli.sslide import sslide
 
+reproduce = click.Group(
+    "reproduce", [reproduce_sslide, reproduce_fsgcc], help="Rerun a paper's experiments."
+)
 COMMANDS = [
     demo_recording,
     direct_path,
     error_model,
     evaluate,
+    fsgcc_cnn,
+    phase_cnn,
+    reproduce,
+    sslide,
 ]
 
 
@@ -23,7 +35,7 @@ COMMANDS = [
 @click.version_option(package_name="hearwhere")
 def edge_train() -> None:
     """Simulate, fit, quantize and evaluate. Run a command again to resume it."""
-    for package in ("torch", "pyroomacoustics", "joblib", "tqdm"):
+    for package in ("torch", "pyroomacoustics", "joblib", "onnx", "tqdm"):
         if importlib.util.find_spec(package) is None:
             raise HearwhereError(
                 f"edge-train needs {package}. Run `pip install '.[train]'` in the hearwhere folder."
