@@ -20,6 +20,7 @@ from hearwhere.edge.rig.model import Rig
 FRAMES = STEP_SAMPLES // FRAME  # a step's frames are one batch
 _LEAST_COHERENCE = 0.1  # beyond what chance gives the microphones' own noise
 _FIRST_BIN = 2  # a DC offset leaks this far, and is as coherent as a talker
+_FAINTEST = 3e-5  # in a bin: under 16-bit rounding, and over what float32 makes of a constant
 
 
 class Features(Protocol):
@@ -68,7 +69,7 @@ class FrameMaps(Listener):
     def hear(self, samples: Floats) -> Votes:
         """See `Listener`."""
         spectra = self._stft(samples)
-        frames = np.flatnonzero(spectra[:, :, _FIRST_BIN:].any(axis=(0, 2)))
+        frames = np.flatnonzero(np.abs(spectra[:, :, _FIRST_BIN:]).max(axis=(0, 2)) > _FAINTEST)
         if len(frames) == 0 or not self._sounding(spectra, len(frames)):
             return self._silence
         # An INT8 or fused sigmoid may round to just under zero.
