@@ -56,18 +56,17 @@ class Correlator:
         if self._clean is None:
             return correlate(step.cross, side, FINE)
         cleaned = self._clean.matrix(step)
-        if close:
-            # An envelope is far wider than these delays, so it only says how good its band is.
-            # Adding up the complex bands, each back on its carrier, is a weighting of the bins.
-            weights = np.maximum(cleaned[:, step.near].max(axis=1), 0) ** self._clean.power
-            # Where echoes from all round are coherent too, a band only looks good.
-            diffuse = np.sinc(np.linspace(0, step.reach, len(step.cross), dtype=np.float32))
-            gains = (weights @ step.bands.spread) * (1 - diffuse**2)
-            return correlate(step.cross * gains, side, FINE)
-        curve = np.empty(2 * side + 1, np.float32)
+        # Adding up the complex bands, each back on its carrier, keeps the phase. It comes to a
+        # weighting of the bins. Where diffuse echoes are coherent too, a band only looks good.
+        weights = np.maximum(cleaned[:, step.near].max(axis=1), 0) ** self._clean.power
+        diffuse = np.sinc(np.linspace(0, step.reach, len(step.cross), dtype=np.float32))
+        curve = correlate(step.cross * (weights @ step.bands.spread) * (1 - diffuse**2), side, FINE)
+        if close:  # an envelope is far wider than these delays, and says nothing of them
+            return curve
+        envelope = np.empty_like(curve)
         columns = np.arange(-side, side + 1) / (FINE * step.bands.stride) + step.bands.columns // 2
-        interpolate(cleaned.mean(axis=0), columns, curve)
-        return curve
+        interpolate(cleaned.mean(axis=0), columns, envelope)
+        return np.asarray(curve * np.maximum(envelope, 0) / max(envelope.max(), 1e-9))
 
 
 def read_delay(curve: Floats) -> tuple[float, float]:

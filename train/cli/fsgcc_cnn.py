@@ -22,7 +22,7 @@ from hearwhere.train.cli.options import (
     "--preset",
     type=click.Choice(["tiny", "small", "full"]),
     default="small",
-    help="tiny only checks the set-up; small suits a CPU; full made the shipped model on a GPU.",
+    help="tiny only checks the set-up; small made the shipped model on a CPU; full needs a GPU.",
 )
 @click.option(
     "--rooms", type=click.IntRange(2), help="Rooms to simulate, in place of the preset's."

@@ -26,7 +26,7 @@ from hearwhere.train.fsgcc.training import Schedule, example_type, train_model
 from hearwhere.train.scenes.corpus import Corpus
 from hearwhere.train.shards import load_shards, simulate_shards
 
-_SPANS_M = (0, 0.06, 0.15, COMPACT_M, 1, 3, 10)
+_SPANS_M = (0, 0.06, 0.15, COMPACT_M, 1, 10)
 _ANOMALY_S = float(np.mean(CORRELATION_TIMES)) / 2 / PAPER_RATE_HZ
 
 Contender = tuple[str, Options]
@@ -44,7 +44,7 @@ class Recipe:
 
 PRESETS = {
     "tiny": Recipe(4, Schedule(epochs=2), error_rooms=2, test_rooms=2),
-    "small": Recipe(1200, Schedule(epochs=8), error_rooms=300, test_rooms=100),
+    "small": Recipe(1200, Schedule(epochs=8), error_rooms=300, test_rooms=200),
     "full": Recipe(7000, Schedule(batch=256), error_rooms=800, test_rooms=400),
 }
 
@@ -98,7 +98,7 @@ def compare_by_spacing(
         per_shard=10,
     )
     found, rows = load_shards(shards), []
-    for low, high in itertools.pairwise(_SPANS_M):
+    for low, high in (*itertools.pairwise(_SPANS_M), (_SPANS_M[0], _SPANS_M[-1])):
         errors = found[(found[:, 0] > low) & (found[:, 0] <= high), 1:]
         if len(errors):
             rows.append([f"{low:g}-{high:g}", str(len(errors)), *map(_cell, errors.T)])
