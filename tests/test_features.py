@@ -155,7 +155,8 @@ def test_whitened_misfits_are_those_of_the_inverse_covariance():
 
     gaps = np.linalg.norm(TRIANGLE[:, None] - TRIANGLE, axis=-1)
     diffuse = np.sinc(WAVENUMBERS[:, None, None] * gaps / np.pi) + 0.03 * np.eye(MICS)
-    noise = hermitian(background) + 2.5 * background.floor[2:35].min() * np.eye(MICS)
+    noise, lowest = hermitian(background), 2 + background.floor[2:35].argmin()
+    noise += 3 * (background.floor[lowest] - noise[lowest, 0, 0]) * np.eye(MICS)
     noise /= 0.15 * background.mean_power[:, None, None]
     inverse, waves = np.linalg.inv(diffuse + noise), np.exp(1j * WAVENUMBERS[:, None, None] * leads)
     cross = np.einsum("kmd,kmn,nfk->fkd", waves.conj(), inverse, spectra)

@@ -1,5 +1,6 @@
 """From a torch network to the ONNX files that the runtime loads: float, then INT8 Q/DQ."""
 
+import contextlib
 import copy
 import logging
 import warnings
@@ -58,7 +59,7 @@ def quantize(
         logging.WARNING
     )  # it advises a pre-processing step that fixed shapes do not need
     try:
-        with replacing(path) as partial:
+        with replacing(path) as partial, contextlib.redirect_stdout(None):
             quantization.quantize_static(
                 float_path,
                 partial,

@@ -12,7 +12,7 @@ from hearwhere.edge.jit import kernel
 from hearwhere.edge.rig.shape import distances
 
 _LOADING = 0.03  # microphones' own noise and mismatch, relative to the diffuse field
-_HISS_MARGIN = 2.5
+_HISS_MARGIN = 3.0
 _DIFFUSE_SHARE = 0.15  # of the mean power, taken to be reverberation
 
 
@@ -64,8 +64,9 @@ def _adapt(
     bins, _, mics, directions = steering.shape
     lower, inverse = np.zeros((mics, mics), np.complex128), np.zeros((mics, mics), np.complex128)
     norms = np.empty(directions, np.float32)
-    # The lowest floor is the microphones' own hiss, which is known long before the covariance is.
-    hiss = _HISS_MARGIN * floor[2 : bins * 7 // 8].min()
+    # Until the covariance accounts for the lowest floor, that is taken for the microphones' hiss.
+    lowest = 2 + np.argmin(floor[2 : bins * 7 // 8])
+    hiss = _HISS_MARGIN * max(floor[lowest] - noise[0, 0, 0, lowest], 0.0)
     for k in range(first_bin, bins, stride):
         scale, trace = 1 / (_DIFFUSE_SHARE * mean_power[k] + 1e-30), 0.0
         for row in range(mics):  # Cholesky factor and its inverse, a row at a time

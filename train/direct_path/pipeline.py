@@ -67,7 +67,8 @@ def train_direct_path(
     metadata = Metadata(method="direct-path", settings=SETTINGS, training=training)
     export_float(network, INPUT_SHAPE, metadata, float_path)
     inputs = np.load(shards[0], mmap_mode="r")["inputs"].reshape(-1, *INPUT_SHAPE)[::3]
-    quantize(float_path, path, (np.asarray(step / np.float32(127)) for step in inputs))
+    # With Relu, a layer's range is that of its positive half, which halves the error.
+    quantize(float_path, path, inputs / np.float32(127), ("Conv", "Relu"), percentile=99.99)
     errors = fit_method_errors(
         "direct-path", path, speech, noises, work, recipe.error_rooms, recipe.seed
     )

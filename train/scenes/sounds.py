@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.fft
 
-from hearwhere.edge.conventions import RATE_HZ, Floats
+from hearwhere.edge.conventions import RATE_HZ, Bools, Floats
 from hearwhere.edge.rig.shape import distances
 from hearwhere.train.scenes.corpus import Corpus
 
@@ -98,7 +98,7 @@ def with_sensor_noise(rng: np.random.Generator, audio: Floats, snr_db: float) ->
     return np.asarray(audio + noise * (audio.std() * gain(-snr_db)), np.float32)
 
 
-def sounding(signal: Floats, step: int) -> Floats:
+def sounding(signal: Floats, step: int) -> Bools:
     """Whether a dry signal is within 25 dB of its loud parts, for each `step` samples."""
     power = np.square(signal[: len(signal) // step * step]).reshape(-1, step).mean(axis=1)
     loud = np.quantile(power[power > 0], 0.9) if power.any() else np.inf
