@@ -37,6 +37,7 @@ class Locator:
 
     def __call__(self, clip: Clip, keep_steady: bool = False) -> Located:
         """`clip` gives its blocks anew at each call. A steady sound counts if nothing else does."""
+        self.ears.trust_all()
         sources = self._sources(*self.gather(clip, keep_steady), _FIRST_SOURCE)
         if not sources and not keep_steady and self._method.learns_background:
             sources = self._sources(*self.gather(clip, keep_steady=True), _STEADY_SOURCE)
@@ -44,7 +45,7 @@ class Locator:
 
     def gather(self, clip: Clip, keep_steady: bool = False) -> tuple[dict[int, Votes], int]:
         """Each listener's votes over the whole clip, and the number of steps."""
-        self.ears.forget(keep_steady, faults_too=not keep_steady or not self.ears.faults)
+        self.ears.forget(keep_steady)
         sensors = None
         for _ in range(2):  # again if a microphone turned out to have failed
             if sensors is not self.ears.sensors:

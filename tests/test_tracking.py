@@ -138,7 +138,7 @@ def test_masked_sectors(shape, sector, silenced, heard):
 
 def test_the_robot_ignores_its_own_voice_but_not_someone_who_talks_over_it():
     tables = {"array": [{**SQUARE, "playback_channel": 4}]}
-    own, person = syllables(7, 1), syllables(7, 2, spans=[(4, 7)])
+    own, person = syllables(7, 1), 2 * syllables(7, 2, spans=[(4, 7)])
     audio = record(tables, (own, at(180, 0.3)), (person, at(45, 2, 0.5)))
     assert near(follow(tables, audio)[40], 180)  # with nothing on the playback channel
     audio[4] = np.roll(own, -100)

@@ -45,7 +45,8 @@ def array_blocks(audio: Floats, rig: Rig, rate_hz: int = RATE_HZ) -> list[Block]
 def open_audio(path: Path) -> soundfile.SoundFile:
     """Open a recording, refusing one that is missing, cut short or not audio."""
     try:
-        path.open("rb").close()  # libsndfile would not say why
+        if not path.is_fifo():
+            path.open("rb").close()  # libsndfile would not say why it failed
         sound = soundfile.SoundFile(os.fsencode(path))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Check the path.") from error

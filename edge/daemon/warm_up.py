@@ -3,30 +3,30 @@
 import numpy as np
 
 from hearwhere.edge.capture.files import array_blocks
-from hearwhere.edge.conventions import RATE_HZ, STEP_SAMPLES
+from hearwhere.edge.conventions import RATE_HZ, STEP_SAMPLES, Floats
 from hearwhere.edge.localizer import Localizer
 from hearwhere.edge.methods.base import Method
 from hearwhere.edge.rig.model import Rig
 
-_STEPS = 8
+_SAMPLES = 5 * STEP_SAMPLES
 
 
 def warm_up(rig: Rig, method: Method) -> None:
-    """Follow bursts of noise, from where a talker could be, with a localizer of its own."""
-    rng, count = np.random.default_rng(0), _STEPS * STEP_SAMPLES
-    bursts = rng.normal(0, 0.05, count) * (np.arange(count) % 700 < 200) * (np.arange(count) > 2000)
-    centre = rig.mics.mean(axis=0)
-    place = [
-        np.mean(rig.area_x or centre[0] + 1.5),
-        np.mean(rig.area_y or centre[1] + 0.5),
-        np.mean(rig.talker_heights),
-    ]
-    delays = np.linalg.norm(rig.mics - place, axis=1)[:, None] / rig.speed_of_sound
-    shifts = np.exp(-2j * np.pi * np.fft.rfftfreq(count, 1 / RATE_HZ) * (delays - delays.min()))
-    audio = np.zeros((rig.width, count))
-    audio[rig.columns] = np.fft.irfft(np.fft.rfft(bursts) * shifts) + rng.normal(
-        0, 1e-4, (len(delays), count)
-    )
+    """Follow one made-up talker and then another, with a localizer of its own."""
+    audio = np.zeros((rig.width, 2 * _SAMPLES))
+    audio[rig.columns] = np.hstack([_bursts(rig, share) for share in (0.3, 0.7)])
     localizer = Localizer(rig, method)
     for block in array_blocks(audio, rig):
         localizer.step(block)
+
+
+def _bursts(rig: Rig, share: float) -> Floats:
+    """Bursts of noise (mic, sample), from `share` of the way across the area."""
+    rng, time = np.random.default_rng(0), np.arange(_SAMPLES)
+    x, y, _ = rig.mics.mean(axis=0)
+    spans = rig.area_x or (x + 1, x + 2), rig.area_y or (y - 3, y + 3), rig.talker_heights
+    place = [low + share * (high - low) for low, high in spans]
+    delays = np.linalg.norm(rig.mics - place, axis=1)[:, None] / rig.speed_of_sound
+    shifts = np.exp(-2j * np.pi * np.fft.rfftfreq(_SAMPLES, 1 / RATE_HZ) * (delays - delays.min()))
+    dry = rng.normal(0, 0.05, _SAMPLES) * (time % 700 < 200) * (time > 1500)
+    return np.fft.irfft(np.fft.rfft(dry) * shifts) + rng.normal(0, 1e-4, (len(delays), _SAMPLES))

@@ -26,6 +26,10 @@ class Corrector:
         self._needed = late.any() or (gains != 1).any()
         self._recent = np.zeros((len(gains), taps.shape[1] - 1 + STEP_SAMPLES), np.float32)
 
+    def restart(self) -> None:
+        """The next samples do not follow the last ones."""
+        self._recent[:] = 0
+
     def __call__(self, samples: Floats) -> Floats:
         """Corrected samples (mic, sample)."""
         return _filter(samples, self._taps, self._recent) if self._needed else samples

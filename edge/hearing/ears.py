@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hearwhere.edge.capture.block import Block
-from hearwhere.edge.conventions import Floats
+from hearwhere.edge.conventions import Bools, Floats
 from hearwhere.edge.hearing.channels import Corrector
 from hearwhere.edge.hearing.health import FAULTS, Health
 from hearwhere.edge.hearing.playback import PlaybackGate
@@ -53,30 +53,41 @@ class Ears:
         heard = {}
         for index, ear, samples in self._samples(block, watch_health):
             heard[index] = ear.listener.hear(samples)
-            if self._rig.playback_columns:
-                playback = block.samples[list(self._rig.playback_columns)].sum(axis=0)
-                heard[index] = ear.playback(playback, samples[0], heard[index])
+            if (bands := self._own_bands(block, ear, samples)) is not None:
+                heard[index] = ear.playback.sift(heard[index], bands)
         return heard
 
     def study(self, block: Block) -> None:
         """Learn a clip's background and faults, ahead of hearing it."""
         for _, ear, samples in self._samples(block, watch_health=True):
             ear.listener.study(samples)
+            self._own_bands(block, ear, samples)
 
     def rewind(self) -> None:
         """Go back to the start of the clip."""
+        self._corrector.restart()
         for ear in self._ears:
             ear.listener.rewind()
 
-    def forget(self, keep_steady: bool, faults_too: bool = False) -> None:
-        """Drop what has been learnt of the background."""
+    def forget(self, keep_steady: bool) -> None:
+        """Drop what has been learnt of the background and the loudspeaker."""
         self._keep_steady = keep_steady
-        if faults_too:
-            for health in self._health:
-                health.clear()
-            self._leave_out_faults()
+        self._corrector.restart()
         for ear in self._ears:
             ear.listener.forget(keep_steady)
+            ear.playback = PlaybackGate()
+
+    def trust_all(self) -> None:
+        """Take back the microphones that were left out."""
+        for health in self._health:
+            health.clear()
+        self._leave_out_faults()
+
+    def _own_bands(self, block: Block, ear: _Ear, samples: Floats) -> Bools | None:
+        if not self._rig.playback_columns:
+            return None
+        playback = block.samples[list(self._rig.playback_columns)].sum(axis=0)
+        return ear.playback.own_bands(playback, samples[0])
 
     def _samples(self, block: Block, watch_health: bool) -> Iterator[tuple[int, _Ear, Floats]]:
         raw = block.samples if self._in_order else block.samples[self._rig.columns]

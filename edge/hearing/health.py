@@ -97,7 +97,7 @@ def _check(
                 doubts[mic] = _TRUST_AFTER
                 if faults[mic] == _OK:
                     faults[mic] = fault
-        elif links[mic] > _LINKED or (faults[mic] == _DEAD and typical > 0):
+        elif links[mic] > _LINKED or (mics == 2 and powers[mic] > 0.3 * typical > 0):
             doubts[mic] = max(doubts[mic] - (1.0 if faults[mic] != _OK else 0.25), 0.0)
             if doubts[mic] == 0 and faults[mic] != _OK:
                 faults[mic], changed = _OK, True

@@ -94,7 +94,7 @@ class Track:
             belief = max(belief, own * (peak.chance > 0.3))
             if own > 0.5 or state is None:
                 self._heard_by[peak.sensor] = step
-        self.credit -= math.log(1.005 - detection.chance)
+        self.credit -= math.log(1.005 - detection.chance) * min(2 * belief, 1.0)
         if belief > 0.7 and (self.active(step) or self.credit > 1.2):
             self.heard = step
         if self._delays is not None:

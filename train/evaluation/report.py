@@ -19,6 +19,8 @@ _SHARES = {
     "missed": "missed",
     "ghost": "ghosts",
     "on_machine": "on machine",
+    "confidence": "confidence",
+    "real": "real",
     "within_2_std": "within 2 std",
     "in_95_ellipse": "in 95% ellipse",
 }

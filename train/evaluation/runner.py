@@ -41,7 +41,9 @@ class Result:
         return {
             measure: {
                 "mean": float(np.mean(self.values(measure))),
-                "worst": (min if measure.startswith(("within", "in_")) else max)(own),
+                "worst": (
+                    min if measure.startswith(("within", "in_", "confidence", "real")) else max
+                )(own),
             }
             for measure, own in means.items()
         }

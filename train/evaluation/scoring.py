@@ -28,7 +28,7 @@ def score_clip(sources: list[Reported], labels: list[Label]) -> Samples:
     samples: Samples = defaultdict(list)
     for label, source in _matched(labels, sources[: len(labels)]):
         _score_pair(samples, label, source, cap_deg=180.0)
-    samples["ghost"].append(any(_is_ghost(source, labels) for source in sources))
+    _score_presence(samples, sources, labels)
     return samples
 
 
@@ -58,7 +58,7 @@ def score_stream(lines: list[dict[str, Any]], labels: list[Label]) -> Samples:
             if source is not None and not _is_ghost(source, [label]):
                 first_heard.setdefault(label.source, line["t"])
                 ids[label.source].append(source["id"])
-        samples["ghost"].append(any(_is_ghost(source, present) for source in active))
+        _score_presence(samples, active, present)
         if machines and time > SETTLING_S:
             on_machine = (not present or not _is_ghost(s, machines) for s in line["sources"])
             samples["on_machine"].append(any(on_machine))
@@ -70,6 +70,15 @@ def score_stream(lines: list[dict[str, Any]], labels: list[Label]) -> Samples:
             if own[0].x is not None and samples["position_m"]:
                 samples["last_position_m"] = samples["position_m"][-1:]
     return samples
+
+
+def _score_presence(samples: Samples, sources: list[Reported], present: list[Label]) -> None:
+    ghosts = [_is_ghost(source, present) for source in sources]
+    samples["ghost"].append(any(ghosts))
+    for source, ghost in zip(sources, ghosts, strict=True):
+        if "confidence" in source:
+            samples["confidence"].append(source["confidence"])
+            samples["real"].append(not ghost)
 
 
 def _is_ghost(source: Reported, labels: list[Label]) -> bool:
