@@ -1,5 +1,6 @@
 """One answer for a whole clip: the same ears and fusion, on the votes of all its steps together."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -15,7 +16,8 @@ from hearwhere.edge.tracking.looks import look_at
 from hearwhere.edge.tracking.pool import Pool
 from hearwhere.edge.tracking.sources import MAX_SOURCES, Source, describe, is_masked
 
-_FIRST_SOURCE, _STEADY_SOURCE, _FURTHER_SOURCE = 0.3, 0.6, 0.7  # chances worth reporting
+_FIRST_SOURCE, _STEADY_SOURCE, _FURTHER_SOURCE = 0.25, 0.85, 0.7  # chances worth reporting
+_USUAL_SIGMA = 0.028
 
 Clip = Callable[[], Iterable[Block]]
 
@@ -40,7 +42,9 @@ class Locator:
         self.ears.trust_all()
         sources = self._sources(*self.gather(clip, keep_steady), _FIRST_SOURCE)
         if not sources and not keep_steady and self._method.learns_background:
-            sources = self._sources(*self.gather(clip, keep_steady=True), _STEADY_SOURCE)
+            votes, steps = self.gather(clip, keep_steady=True)
+            # In a step or two, nothing can be told from steady.
+            sources = self._sources(votes, steps, _STEADY_SOURCE if steps > 2 else _FIRST_SOURCE)
         return Located(sources, self.ears.faults)
 
     def gather(self, clip: Clip, keep_steady: bool = False) -> tuple[dict[int, Votes], int]:
@@ -81,7 +85,7 @@ class Locator:
     def _source(self, detection: Detection) -> Source | None:
         sensors = self.ears.sensors
         looks = {
-            peak.sensor: look_at(sensors.blanks[peak.sensor], peak.point, peak.sigma)
+            peak.sensor: look_at(sensors.blanks[peak.sensor], peak.point, _pooled(peak.sigma))
             for peak in detection.peaks
         }
         fix = sensors.fixer(np.array(list(looks.values())))
@@ -91,3 +95,8 @@ class Locator:
         if fix is None or is_masked(self._rig, fix):
             return None
         return describe(self._rig, fix, sensors.by_array(looks.items()))
+
+
+def _pooled(sigma: float) -> float:
+    """Error models learn mostly from single steps, and overstate a clean clip's deviation."""
+    return sigma * math.pow(min(sigma / _USUAL_SIGMA, 1), 0.6)

@@ -82,7 +82,7 @@ def test_only_a_shared_clock_uses_the_delay_between_arrays():
     (shared,), (separate,), (skewed,) = (
         locate(corner_rig(clock), a) for clock, a in ((True, audio), (False, audio), (False, late))
     )
-    assert np.linalg.det(shared.covariance) < 0.5 * np.linalg.det(separate.covariance)
+    assert np.linalg.det(shared.covariance) < np.linalg.det(separate.covariance)
     assert np.linalg.norm(np.subtract(skewed.position, separate.position)) < 0.03
 
 

@@ -108,7 +108,7 @@ def _moments(places: Floats, weights: Floats) -> tuple[Floats, Floats]:
 
 @kernel
 def _angles(places: Floats, weights: Floats) -> tuple[float, float, float]:
-    """Mean azimuth from the origin, its circular deviation, and mean elevation."""
+    """Mean azimuth from the origin, its deviation, and mean elevation."""
     x = y = level = up = 0.0
     for n in range(weights.size):
         across = np.sqrt(places[0, n] ** 2 + places[1, n] ** 2) + 1e-12
@@ -118,8 +118,16 @@ def _angles(places: Floats, weights: Floats) -> tuple[float, float, float]:
             level + weights[n] * across / distance,
             up + weights[n] * places[2, n] / distance,
         )
-    length = min(np.hypot(x, y) / (weights.sum() + 1e-300), 1 - 1e-9)
-    return np.arctan2(y, x), min(np.sqrt(-2 * np.log(length + 1e-12)), np.pi), np.arctan2(up, level)
+    total, length = weights.sum() + 1e-300, np.hypot(x, y) + 1e-300
+    second = fourth = 0.0
+    for n in range(weights.size):
+        across = np.sqrt(places[0, n] ** 2 + places[1, n] ** 2) + 1e-12
+        chord_squared = 2 - 2 * (x * places[0, n] + y * places[1, n]) / (length * across)
+        second += weights[n] * chord_squared / total
+        fourth += weights[n] * chord_squared**2 / total
+    # An unknown range makes a long tail, which two plain deviations would not cover.
+    chord = np.sqrt(max(second, np.sqrt(fourth / 3), 1e-9))
+    return np.arctan2(y, x), 2 * np.arcsin(min(chord / 2, 1.0)), np.arctan2(up, level)
 
 
 @kernel

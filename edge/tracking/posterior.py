@@ -42,8 +42,8 @@ def rig_prior(rig: Rig) -> Floats:
     """Low and high x, y and z, then the typical and the greatest range of a talker."""
     anywhere = (-1e6, 1e6)
     box = np.array([rig.area_x or anywhere, rig.area_y or anywhere, rig.talker_heights])
-    typical_m = max(3.0, 1.5 * float(np.ptp(rig.mics, axis=0).max()))
-    farthest_m = 4 * typical_m
+    typical_m = max(2.2, 1.5 * float(np.ptp(rig.mics, axis=0).max()))
+    farthest_m = 5.5 * typical_m
     if rig.area_x and rig.area_y:
         farthest_m = float(np.linalg.norm(np.abs(box - rig.mics[..., None]).max(axis=(0, 2)))) + 0.2
         typical_m = max(farthest_m, typical_m)

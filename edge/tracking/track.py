@@ -14,6 +14,9 @@ from hearwhere.edge.tracking.viewpoints import Viewpoints, carry
 
 _ACTIVE_STEPS = round(0.55 / STEP_S)
 _CREDIT_KEPT = math.exp(-STEP_S / 0.4)
+_TOLL = 0.8  # so that a run of middling peaks, as echoes give, adds up to little
+_BELIEVED, _WAKING_CREDIT = 0.7, 0.8
+_WALKING_PACE = 0.08  # in a listener's coordinates: about radians a second
 _DELAYS_KEPT = 0.85
 _STALE_STEPS = round(3.0 / STEP_S)  # behind the other listeners
 _RELOCATE_STEPS = 8  # in silence, to let the stated uncertainty grow
@@ -29,6 +32,7 @@ class Track:
         self.id = 0  # until confirmed
         self.credit = 0.0  # recent evidence that the source is real, in nats
         self.born = self.heard = step
+        self.walked = -math.inf  # the last step in which it was seen to move
         self.fix: Fix | None = None
         self.looks: dict[int, Floats] = {}
         self.filters: dict[int, Floats] = {}
@@ -94,8 +98,8 @@ class Track:
             belief = max(belief, own * (peak.chance > 0.3))
             if own > 0.5 or state is None:
                 self._heard_by[peak.sensor] = step
-        self.credit -= math.log(1.005 - detection.chance) * min(2 * belief, 1.0)
-        if belief > 0.7 and (self.active(step) or self.credit > 1.2):
+        self.credit += max(-math.log(1.005 - detection.chance) - _TOLL, 0) * min(2 * belief, 1.0)
+        if belief > _BELIEVED and (self.active(step) or self.credit > _WAKING_CREDIT):
             self.heard = step
         if self._delays is not None:
             keep = _DELAYS_KEPT if step - self._updated < 32 else 0.3
@@ -104,6 +108,9 @@ class Track:
 
     def locate(self, step: int, pose_is_sure: bool) -> None:
         """Bring `looks` and `fix` up to date."""
+        pace = max((bearing_filter.speed(state) for state in self.filters.values()), default=0.0)
+        if pace > _WALKING_PACE and self.active(step):
+            self.walked, self._changed = step, True
         if not (self._changed or step - self._located >= _RELOCATE_STEPS) or not self.filters:
             return
         for sensor, heard in list(self._heard_by.items()):
@@ -118,7 +125,7 @@ class Track:
         fresh = self.heard == step and pose_is_sure
         self.fix, looks = self._viewpoints.locate(fixer, looks, fresh)
         if self.id and self.fix is not None and self._delays is not None:
-            blur_m = 1.5 * self.pace() + 0.1 * (step - self.heard) * STEP_S
+            blur_m = 1.5 * pace + 0.1 * (step - self.heard) * STEP_S
             self.fix = self._delays.refine(fixer, looks, self.fix, blur_m)
         self._located, self._changed = step, False
 
@@ -126,10 +133,6 @@ class Track:
         """Whether the steady background comes from here."""
         points = {n: bearing_filter.estimate(state)[0] for n, state in self.filters.items()}
         return self._sensors.is_background(points)
-
-    def pace(self) -> float:
-        """How fast it crosses the listeners' views."""
-        return max((bearing_filter.speed(state) for state in self.filters.values()), default=0.0)
 
     def gaps(self, other: "Track") -> list[float]:
         """How far apart the two are in each listener's view; infinitely, if they share none."""

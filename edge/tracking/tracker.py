@@ -17,9 +17,8 @@ _SAME_SOURCE, _LEFTOVER = 0.5, 1.5  # log odds
 _ESTABLISHED = 1.0  # log odds in favour of a confirmed track
 _WORTH_A_TRIAL = 0.4
 # A sound's echoes come with it, so a source needs more evidence while another is sounding.
-_CREDIT_ALONE, _CREDIT_IN_COMPANY, _CREDIT_IN_DOUBT = 2.0, 4.5, 9.0
+_CREDIT_ALONE, _CREDIT_IN_COMPANY, _CREDIT_IN_DOUBT = 1.7, 4.2, 9.0
 _NEARBY, _MERGE_GAP = 0.35, 0.1  # in a listener's coordinates, about radians
-_STANDING = 0.05
 _FADED_STEPS = round(2.0 / STEP_S)
 
 
@@ -91,9 +90,10 @@ class Tracker:
         """The credit that confirms `track`: more where a known sound could explain it."""
         if track.is_background():
             return _CREDIT_IN_DOUBT
-        company = [track.gaps(t) for t in self._tracks if t.id and t.active(self._step)]
-        if any(max(gaps) < _NEARBY or min(gaps) < _MERGE_GAP for gaps in company):
-            return _CREDIT_IN_DOUBT
+        company = [other for other in self._tracks if other.id and other.active(self._step)]
+        for gaps in map(track.gaps, company):
+            if max(gaps) < _NEARBY or min(gaps) < _MERGE_GAP:
+                return _CREDIT_IN_DOUBT
         return _CREDIT_IN_COMPANY if company else _CREDIT_ALONE
 
     def _prune(self) -> None:
@@ -117,7 +117,7 @@ class Tracker:
         if max(younger.gaps(older)) > _MERGE_GAP:
             return False
         new = self._step - younger.born < _FADED_STEPS
-        return new or max(younger.pace(), older.pace()) < _STANDING
+        return new or self._step - max(younger.walked, older.walked) > _FADED_STEPS
 
     def _salience(self, track: Track) -> tuple[bool, int]:
         return track.fix is not None and not is_masked(self._sensors.rig, track.fix), track.heard

@@ -13,8 +13,8 @@ from hearwhere.edge.tracking.looks import COLUMNS, PRECISION, expected, likeliho
 _MAX_LOOKS = 40
 _APART_M, _APART_RADIANS = 0.12, 0.15  # before the room's echoes differ enough to count anew
 _DRIFT = 0.012**2  # variance that odometry adds to an old look, for each metre or radian
-_TURN_ERROR = 0.1  # of each step's change, for poses that are a little late
-_CONTRADICTED = 0.08  # likelihood of today's looks, below which the source must have moved
+_TURN_ERROR = 0.4  # of each step's change, for late poses and a wrong fix
+_CONTRADICTED = 0.015  # likelihood of today's looks, below which the source must have moved
 
 
 class Viewpoints:
