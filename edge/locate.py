@@ -99,4 +99,4 @@ class Locator:
 
 def _pooled(sigma: float) -> float:
     """Error models learn mostly from single steps, and overstate a clean clip's deviation."""
-    return sigma * math.pow(min(sigma / _USUAL_SIGMA, 1), 0.6)
+    return sigma * math.pow(min(max(sigma / _USUAL_SIGMA, 0.4), 1), 0.6)
