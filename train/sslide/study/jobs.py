@@ -136,6 +136,10 @@ class Study:
     def _first(self, frames: Frames) -> Frames:
         return replace(frames, numbers=frames.numbers[: self.inputs.scale.test_frames])
 
+    def _spread(self, frames: Frames) -> Frames:
+        shuffled = np.random.default_rng(self.inputs.seed).permutation(frames.numbers)
+        return replace(frames, numbers=np.sort(shuffled[: self.inputs.scale.test_frames]))
+
     def _test(self, data: DataSet) -> Frames:
         """For what needs no training: the measured frames, or some of the paper's test frames."""
         if MEASURED in data.others:
@@ -161,8 +165,9 @@ class Study:
         if name.endswith((".frame.sslide", ".frame.phase-cnn")):
             for other, source in data.others.items():
                 # A changed room keeps its talkers and speech, so its test frames are the same.
-                same = replace(test, clips=source())
-                tests[other] = _everything(data, other) if other == NEW_SPEECH else same
+                tests[other] = replace(test, clips=source())
+            if NEW_SPEECH in tests:  # it is in order of recording, so the first frames will not do
+                tests[NEW_SPEECH] = self._spread(_everything(data, NEW_SPEECH))
         lesson = Lesson(data.site, [0] * len(data.site.rig.arrays), training, validation)
         tests = {other: self._first(frames) for other, frames in tests.items()}
         stem = self.folder / "models" / name
