@@ -60,7 +60,7 @@ class Locator:
         pools: dict[int, Pool] = defaultdict(Pool)
         steps = 0
         for block in clip():
-            for sensor, votes in self.ears.hear(block, watch_health=False).items():
+            for sensor, votes in self.ears.hear(block, studied=True).items():
                 if len(votes.scores):
                     pools[sensor].add(votes, steps)
             steps += 1

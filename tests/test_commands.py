@@ -125,6 +125,7 @@ def with_nan(path):
         ("text.wav", lambda path: path.write_text("hello"), "not audio"),
         ("headless.raw", lambda path: path.write_bytes(bytes(800)), "not audio"),
         ("cut.wav", truncated, "truncated"),
+        ("cut.rf64", truncated, "truncated"),
         ("cut.flac", truncated, "truncated"),
         ("nan.wav", with_nan, "channel 2 has NaN"),
         ("six.wav", lambda path: soundfile.write(path, np.zeros((99, 6)), 16000), "has 6 channels"),

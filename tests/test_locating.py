@@ -127,3 +127,21 @@ def test_a_long_clip_is_pooled_in_bounded_memory(monkeypatch):
     monkeypatch.setattr(pool.Pool, "votes", lambda self: sizes.append(self._size) or votes(self))
     assert gap(only({"array": [LINE]}, at(-35), seconds=8).azimuth_deg, -35) < 2
     assert len(sizes) > 2 and max(sizes) < 30_000
+
+
+@pytest.mark.parametrize("bearing_deg", [0, -60])
+def test_a_line_far_from_the_origin_keeps_its_own_bearing(bearing_deg):
+    tables = {"array": [{**LINE, "name": "far", "position": [6, 0, 0]}]}
+    source = only(tables, at(bearing_deg) + np.array([6, 0, 0]))
+    assert gap(source.bearings["far"], bearing_deg) < 2 and source.mirror_deg is not None
+
+
+def test_someone_outside_the_area_is_not_forced_into_it():
+    tables = {**corner_rig(False), "area": {"x": [0, 2], "y": [0, 4]}}
+    audio = record(tables, (syllables(1.2), np.array([4.5, 3, 1.5])))
+    assert locate(tables, audio) == [] and not follow(tables, audio)[-1].sources
+
+
+def test_a_board_that_faces_away_from_all_mouths_still_gives_azimuth():
+    source = only({"array": [{**SQUARE, "position": [0, 0, 2.6]}]}, at(35, 1.5, 1.5))
+    assert gap(source.azimuth_deg, 35) < 2 and source.position is None

@@ -106,6 +106,12 @@ def test_a_fan_is_neither_reported_nor_pulls():
     ]
 
 
+def test_a_machine_that_rattles_is_background_too():
+    rattle = fan(9) * (0.3 + 3 * (np.arange(9 * RATE) % 500 < 60))
+    steps = follow(BOARD, record(BOARD, (rattle, at(100, 0.5))))
+    assert not any(step.sources for step in steps if step.t > 5)
+
+
 def test_a_hiss_that_starts_is_reported_and_fades_unless_kept():
     audio = record(BOARD, (fan(12, start=1), at(100, 1, 0.3)))
     steps = follow(BOARD, audio)
@@ -206,6 +212,7 @@ def test_a_bad_pose_file_names_its_cause(tmp_path, text, words):
 FAULTS = {
     "dead": lambda channel: 0 * channel + 0.01,
     "clipping": lambda channel: np.clip(60 * channel, -1, 1),
+    "inverted": lambda channel: -channel,
     "disconnected": lambda channel: hiss(len(channel), channel.std(), seed=3),
 }
 
@@ -223,3 +230,13 @@ def test_a_failed_microphone_is_left_out_and_reported(tables, fault):
         assert step.faults == {"array1": {"1": fault}}
         assert [source.id for source in active(step)] == [1] and near(step, 35, 3)
     assert gap(locate(tables, audio[:, 2 * RATE : 5 * RATE])[0].azimuth_deg, 35) < 3
+
+
+def test_a_dead_array_is_reported_while_the_others_carry_on():
+    arrays = [{**LINE, "name": f"at {y}", "position": [0, y, 0]} for y in (-1, 0.3, 1)]
+    tables = {"array": arrays, "area": {"x": [0, 5]}}
+    audio = record(tables, (syllables(2), at(20)))
+    audio[4:8] = 0
+    last = follow(tables, audio)[-1]
+    assert last.faults == {"at 0.3": dict.fromkeys("0123", "dead")}
+    assert np.linalg.norm(last.sources[0].position - at(20)) < 0.1

@@ -61,15 +61,18 @@ def open_audio(path: Path) -> soundfile.SoundFile:
 
 
 def _header_fault(sound: soundfile.SoundFile) -> str | None:
-    # libsndfile reads what there is of a truncated WAV, and says so only in its log.
-    sizes = re.search(r"^\s*data : (\d+) \(should be (\d+)\)", sound.extra_info, re.MULTILINE)
-    if sizes and int(sizes[2]) < int(sizes[1]) < _UNKNOWN_LENGTH:
+    # libsndfile reads what there is of a truncated file, and says so only in its log.
+    sizes = re.search(r"(?:data|riff|Riff size|SSND) : (\d+) \(should be (\d+)\)", sound.extra_info)
+    if sizes and int(sizes[2]) + 8 < int(sizes[1]) < _UNKNOWN_LENGTH:
         return (
-            f"truncated: it holds {sizes[2]} of {sizes[1]} bytes of audio. Copy it again, "
+            f"truncated: it holds {sizes[2]} of {sizes[1]} bytes. Copy it again, "
             "or keep what is there with `sox IN.wav OUT.wav`."
         )
     if sound.frames == 0:
-        return "holds no audio. Record it again."
+        return (
+            "its header says that it holds no audio. If the recorder was killed, "
+            "repair it with `sox --ignore-length IN.wav OUT.wav`."
+        )
     if not _RATES_HZ[0] <= sound.samplerate <= _RATES_HZ[1]:
         return f"its rate is {sound.samplerate} Hz. Record at 8 to 192 kHz."
     return None

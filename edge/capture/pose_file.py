@@ -34,7 +34,7 @@ def read_poses(path: Path, audio_s: float) -> list[PoseRow]:
         or (last > 100 * audio_s and sum(t <= audio_s for t in found) < 2)
     ):
         raise InputError(
-            f"{path}: t runs from {first:g} to {last:g}, but the recording from 0 to {audio_s:g}. "
+            f"{path}: t runs from {first:.12g} to {last:.12g}, but the recording from 0 to {audio_s:g}. "
             "Give t in seconds from the start of the recording."
         )
     gaps = [(0.0, first), (last, audio_s)] if len(poses) > 1 else []

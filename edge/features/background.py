@@ -7,6 +7,7 @@ from hearwhere.edge.jit import kernel
 
 _SPANS, _SPAN_STEPS = 8, 8  # the floor is the quietest step of the last four seconds
 _NEAR_FLOOR = 2.5  # a step within this factor of the floor holds only background
+_RESTLESS = 25.0  # how far over the floor a real machine's rattles and gusts reach
 _LEARNING_RATE = 0.08
 _MEAN_RATE = 0.03
 _FAINT = 0.08  # of the mean power
@@ -20,13 +21,23 @@ class Background:
         self.floor = np.zeros(bin_count, np.float32)
         self.mean_power = np.zeros(bin_count, np.float32)
         self.covariance = np.zeros((2, mic_count, mic_count, bin_count), np.float32)  # lower half
+        self.at_floor = np.zeros(
+            bin_count, np.float32
+        )  # 1 where the last step was within _RESTLESS
         self.steps = 0
         self._minima = np.full((_SPANS, bin_count), np.inf, np.float32)
 
     def learn(self, parts: Floats, power: Floats) -> None:
         """Take in a step's spectra (re/im, mic, frame, bin) and their power (frame, bin)."""
         self.steps += _learn(
-            parts, power, self.steps, self._minima, self.floor, self.mean_power, self.covariance
+            parts,
+            power,
+            self.steps,
+            self._minima,
+            self.floor,
+            self.at_floor,
+            self.mean_power,
+            self.covariance,
         )
 
     def share_from(self, wavenumbers: Floats, leads_m: Floats) -> float:
@@ -60,6 +71,7 @@ def _learn(
     steps: int,
     minima: Floats,
     floor: Floats,
+    at_floor: Floats,
     mean_power: Floats,
     covariance: Floats,
 ) -> int:
@@ -90,6 +102,7 @@ def _learn(
             keep[k] += covariance[0, mic, mic, k]
     for k in range(bins):
         limit = np.float32(_NEAR_FLOOR) * floor[k]
+        at_floor[k] = level[k] <= np.float32(_RESTLESS) * floor[k]
         rate = np.float32(_LEARNING_RATE) * np.float32(level[k] <= limit)
         gain[k] = rate * np.float32(_FRAME_STRIDE / frames)
         # What was learnt above today's floor was not steady after all.

@@ -57,6 +57,7 @@ class FrontEnd:
     def forget(self, keep_steady: bool) -> None:
         """Start anew, with no background. With `keep_steady`, none is ever learnt."""
         self._background = Background(self.parts.shape[1], BINS)
+        self.at_floor = self._background.at_floor
         self._learning = not keep_steady
         self._floor_age[:] = -1.0 if keep_steady else 0.0
         self.whitener.adapt(self._background)
@@ -83,6 +84,8 @@ class FrontEnd:
 
     def background_from(self, leads_m: Floats) -> float:
         """The share of the background that is a plane wave with these leads (mic,)."""
+        if self._background.steps < _ADAPT_STEPS:  # it may still be the first words heard
+            return 0.0
         return self._background.share_from(self.wavenumbers, leads_m)
 
     def __call__(self, samples: Floats) -> Floats:

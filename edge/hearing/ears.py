@@ -48,10 +48,12 @@ class Ears:
         self.faults: dict[str, dict[str, str]] = {}  # array, then microphone, to its fault
         self.forget(keep_steady)
 
-    def hear(self, block: Block, watch_health: bool = True) -> dict[int, Votes]:
-        """Votes by listener, from those that have audio."""
-        heard = {}
-        for index, ear, samples in self._samples(block, watch_health):
+    def hear(self, block: Block, studied: bool = False) -> dict[int, Votes]:
+        """Votes by listener, from those that have audio. A `studied` clip's faults are known."""
+        heard, raw = {}, self._microphones(block)
+        if not studied:
+            self._watch_health(block, raw, forgiving=True)
+        for index, ear, samples in self._samples(block, raw):
             heard[index] = ear.listener.hear(samples)
             if (bands := self._own_bands(block, ear, samples)) is not None:
                 heard[index] = ear.playback.sift(heard[index], bands)
@@ -59,7 +61,9 @@ class Ears:
 
     def study(self, block: Block) -> None:
         """Learn a clip's background and faults, ahead of hearing it."""
-        for _, ear, samples in self._samples(block, watch_health=True):
+        raw = self._microphones(block)
+        self._watch_health(block, raw, forgiving=False)
+        for _, ear, samples in self._samples(block, raw):
             ear.listener.study(samples)
             self._own_bands(block, ear, samples)
 
@@ -89,13 +93,20 @@ class Ears:
         playback = block.samples[list(self._rig.playback_columns)].sum(axis=0)
         return ear.playback.own_bands(playback, samples[0])
 
-    def _samples(self, block: Block, watch_health: bool) -> Iterator[tuple[int, _Ear, Floats]]:
-        raw = block.samples if self._in_order else block.samples[self._rig.columns]
-        changed = False
+    def _microphones(self, block: Block) -> Floats:
+        return block.samples if self._in_order else block.samples[self._rig.columns]
+
+    def _watch_health(self, block: Block, raw: Floats, forgiving: bool) -> None:
+        changed, loudest = False, max(health.power for health in self._health)
         for part, health in zip(self._rig.parts, self._health, strict=True):
-            changed |= watch_health and block.valid[part.device] and health.check(_rows(raw, part))
+            if block.valid[part.device]:
+                changed |= health.check(
+                    _rows(raw, part), loudest * (loudest > health.power), forgiving
+                )
         if changed:
             self._leave_out_faults()
+
+    def _samples(self, block: Block, raw: Floats) -> Iterator[tuple[int, _Ear, Floats]]:
         corrected = self._corrector(raw)
         for index, ear in enumerate(self._ears):
             valid = not ear.deaf

@@ -6,8 +6,8 @@ from hearwhere.edge.conventions import RATE_HZ, Floats, Ints
 from hearwhere.edge.jit import kernel
 from hearwhere.edge.rig.shape import distances
 
-FAULTS = ("ok", "dead", "clipping", "disconnected")
-_OK, _DEAD, _CLIPPING, _DISCONNECTED = range(4)
+FAULTS = ("ok", "dead", "clipping", "disconnected", "inverted")
+_OK, _DEAD, _CLIPPING, _DISCONNECTED, _INVERTED = range(5)
 
 _METRES_A_SAMPLE = 343 / RATE_HZ
 _DEAD_RATIO = 10**-3.0  # of the loudest microphone's power
@@ -23,18 +23,25 @@ class Health:
 
     def __init__(self, mics: Floats) -> None:
         self.faults = np.zeros(len(mics), np.int64)  # indices into FAULTS
+        self.power = 0.0
         self._doubts = np.zeros(len(mics))
         nearest = np.argsort(distances(mics), axis=1)[:, 1 : _NEIGHBOURS + 1]
         self._neighbours = np.ascontiguousarray(nearest)
         self._widest_gap = np.sort(distances(mics), axis=1)[:, 1].max() / _METRES_A_SAMPLE
 
-    def check(self, samples: Floats) -> bool:
-        """Take in a step's raw samples (mic, sample); whether `faults` changed."""
-        return _check(samples, self._neighbours, self._widest_gap, self._doubts, self.faults)
+    def check(self, samples: Floats, loudest: float, forgiving: bool) -> bool:
+        """Take in a step's raw samples (mic, sample); whether `faults` changed.
+
+        `loudest` is the greatest `power` among the rig's arrays.
+        """
+        facts = (self._widest_gap, _DEAD_RATIO * loudest, float(forgiving))
+        changed, self.power = _check(samples, self._neighbours, facts, self._doubts, self.faults)
+        return changed
 
     def clear(self) -> None:
         """Trust all microphones again."""
         self.faults[:] = self._doubts[:] = 0
+        self.power = 0.0
 
 
 @kernel
@@ -68,8 +75,13 @@ def _measure(samples: Floats, neighbours: Ints) -> tuple[Floats, Ints, Floats]:
 
 @kernel
 def _check(
-    samples: Floats, neighbours: Ints, widest_gap: float, doubts: Floats, faults: Ints
-) -> bool:
+    samples: Floats,
+    neighbours: Ints,
+    facts: tuple[float, float, float],
+    doubts: Floats,
+    faults: Ints,
+) -> tuple[bool, float]:
+    widest_gap, least_typical, forgiving = facts
     powers, railed, links = _measure(samples, neighbours)
     mics = len(samples)
     typical = np.sort(powers)[-1 if mics < 3 else -2]
@@ -84,21 +96,23 @@ def _check(
     changed = False
     for mic in range(mics):
         fault = _OK
-        if powers[mic] < _DEAD_RATIO * typical and not (in_step and links[mic] > _LINKED):
+        if powers[mic] < _DEAD_RATIO * max(typical, least_typical) and not (
+            in_step and links[mic] > _LINKED
+        ):
             fault = _DEAD
         elif railed[mic] >= _RAIL_SAMPLES and 2 * np.sum(railed >= 2) <= mics:
             fault = _CLIPPING  # when most clip, the sound is simply loud, and all are kept
-        elif in_step and abs(links[mic]) < _UNLINKED:
-            fault = _DISCONNECTED
+        elif in_step and links[mic] < _UNLINKED:
+            fault = _INVERTED if links[mic] < -_UNLINKED * 2 else _DISCONNECTED
         if fault != _OK:
-            doubts[mic] += 1.0 if fault != _DISCONNECTED else 0.5
+            doubts[mic] += 1.0 if fault < _DISCONNECTED else 0.5
             if faults[mic] != _OK or doubts[mic] >= _SUSPECT_FOR:
                 changed |= faults[mic] == _OK
                 doubts[mic] = _TRUST_AFTER
                 if faults[mic] == _OK:
                     faults[mic] = fault
         elif links[mic] > _LINKED or (mics == 2 and powers[mic] > 0.3 * typical > 0):
-            doubts[mic] = max(doubts[mic] - (1.0 if faults[mic] != _OK else 0.25), 0.0)
+            doubts[mic] = max(doubts[mic] - (forgiving if faults[mic] != _OK else 0.25), 0.0)
             if doubts[mic] == 0 and faults[mic] != _OK:
                 faults[mic], changed = _OK, True
-    return changed
+    return changed, typical

@@ -62,6 +62,10 @@ class Listener(ABC):
         """How much of the learnt background comes from a point of the grid, from 0 to 1."""
         return 0.0
 
+    def only_background(self, votes: Votes, shares: Floats) -> bool:
+        """Whether this step was no louder than the background in the rows that have `shares`."""
+        return False
+
     def rewind(self) -> None:
         """Go back to the start of the clip that was studied."""
         self.restart()

@@ -65,6 +65,10 @@ class WeightedBins(Listener):
         # A small array's beam is wide: a fan nearby has a large share here too.
         return here if here >= max(beside) else 0.0
 
+    def only_background(self, votes: Votes, shares: Floats) -> bool:
+        """See `Listener`."""
+        return bool(shares @ self._front.at_floor[votes.bands] > 0.5 * shares.sum())
+
     def rewind(self) -> None:
         """See `Listener`."""
         self._front.rewind()

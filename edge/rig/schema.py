@@ -101,7 +101,9 @@ def read_toml(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Check the path.") from error
     except UnicodeDecodeError as error:
-        raise InputError(f"{path}: not UTF-8 text. Save it as UTF-8.") from error
+        raise InputError(
+            f"{path}: not UTF-8 text. Name the rig file first, saved as UTF-8."
+        ) from error
     except tomli.TOMLDecodeError as error:
         lines = error.doc.splitlines()[error.lineno - 1 : error.lineno]
         quoted = "".join(f" Correct `{line.strip()[:80]}`." for line in lines)
@@ -119,6 +121,10 @@ def validate(keys: type[Keys], tables: dict[str, Any], origin: object) -> Keys:
         if fault["type"] == "extra_forbidden":
             advice = _key_advice(keys, fault["loc"])
             raise InputError(f"{origin}: unknown key {where}. {advice}") from None
+        if fault["type"] == "missing" and isinstance(fault["loc"][-1], int):
+            raise InputError(
+                f"{origin}: {where} is missing. Write [x, y, z], or [low, high]."
+            ) from None
         if fault["type"] == "missing":
             raise InputError(f"{origin}: {where} is missing. Add it.") from None
         if fault["type"] == "list_type" and where in ("array", "mask"):

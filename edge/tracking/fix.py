@@ -8,7 +8,7 @@ import numpy as np
 from hearwhere.edge.conventions import Floats
 from hearwhere.edge.jit import kernel
 from hearwhere.edge.rig.model import Rig
-from hearwhere.edge.tracking.looks import DELAY, KIND, LINE, ORIGIN, PLACE
+from hearwhere.edge.tracking.looks import DELAY, KIND, LINE, ORIGIN, PLACE, likelihoods
 from hearwhere.edge.tracking.posterior import SAMPLES, rig_prior, sample_posterior
 
 _UNRESOLVED = 0.03  # a side with this much of the weight is still possible
@@ -16,7 +16,9 @@ _FRONT_PREFERENCE = 2.0
 _ON_AXIS = math.radians(6)
 _LOOSEST = 0.3  # deviation of a position over its distance
 _LOOSEST_FROM_HEIGHT = 0.15  # stricter where range rests on the assumed height alone
-_OUTSIDE_AREA = 1e-9
+_OUTSIDE = 0.03  # the weight of a place outside the area, where one is allowed
+_POOR_FIT = 0.05
+_KURTOSIS = 2.0
 _HUMILITY = 0.6  # rival fixes' odds rest on models of echoes that are only roughly right
 
 
@@ -39,17 +41,23 @@ class Fixer:
     """Makes fixes for one rig."""
 
     def __init__(self, rig: Rig) -> None:
-        self.prior = rig_prior(rig)
+        self._prior = rig_prior(rig)
+        self._has_area = bool(rig.area_x or rig.area_y)
+        # Peaks are grouped wherever they meet, so that someone outside is known to be so.
+        self.open_prior = rig_prior(rig, outside=_OUTSIDE)
         self._centres = np.array([array.centre for array in rig.arrays])
 
     def __call__(self, looks: Floats) -> Fix | None:
         """None if the looks put the source outside the rig's area."""
-        places, weights, evidence = sample_posterior(looks, self.prior)
-        if not evidence > 0 or (len(looks) == 1 and evidence < _OUTSIDE_AREA):
+        places, weights, evidence = sample_posterior(looks, self._prior)
+        if not evidence > 0:
+            return None
+        strained = self._has_area and _strained(looks, places, weights, self._prior)
+        if strained and evidence < _OUTSIDE * sample_posterior(looks, self.open_prior)[2]:
             return None
         mean, covariance, angles, looseness = _summarize(places, weights, self._centres)
         azimuth, azimuth_std, mirror, elevation = angles
-        located = math.isnan(mirror) and looseness <= _loosest(looks, self.prior)
+        located = math.isnan(mirror) and looseness <= _loosest(looks, self._prior)
         return Fix(
             azimuth,
             azimuth_std,
@@ -79,6 +87,18 @@ def likeliest(rivals: list[tuple[float, Fix]]) -> Fix:
         total += chance
     widened = None if best.covariance is None else covariance / total
     return replace(best, azimuth_std=math.sqrt(variance / total), covariance=widened)
+
+
+@kernel
+def _strained(looks: Floats, places: Floats, weights: Floats, prior: Floats) -> bool:
+    """Whether keeping to the area has cost a look its fit, or has failed."""
+    for axis in range(2):
+        if not prior[2 * axis] <= np.sum(places[axis] * weights) <= prior[2 * axis + 1]:
+            return True
+    for look in looks:
+        if look[KIND] != DELAY and np.sum(likelihoods(look, places) * weights) < _POOR_FIT:
+            return True
+    return False
 
 
 @kernel
@@ -126,7 +146,7 @@ def _angles(places: Floats, weights: Floats) -> tuple[float, float, float]:
         second += weights[n] * chord_squared / total
         fourth += weights[n] * chord_squared**2 / total
     # An unknown range makes a long tail, which two plain deviations would not cover.
-    chord = np.sqrt(max(second, np.sqrt(fourth / 3), 1e-9))
+    chord = np.sqrt(max(second, np.sqrt(fourth / _KURTOSIS), 1e-9))
     return np.arctan2(y, x), 2 * np.arcsin(min(chord / 2, 1.0)), np.arctan2(up, level)
 
 
@@ -145,8 +165,9 @@ def _one_blob(places: Floats, main: Floats, other: Floats, centres: Floats) -> b
     both, together = _moments(places, main + other)
     if _looseness(both, together, centres) <= _LOOSEST:
         return bool(np.sum((mean - other_mean) ** 2) < 16 * (own[0, 0] + own[1, 1]))
-    azimuth, deviation, _ = _angles(places, main)
-    apart = np.arccos(np.cos(azimuth - _angles(places, other)[0]))
+    offsets = places - (centres.sum(axis=0) / len(centres)).reshape(3, 1)
+    azimuth, deviation, _ = _angles(offsets, main)
+    apart = np.arccos(np.cos(azimuth - _angles(offsets, other)[0]))
     return bool(apart < min(4 * deviation, _ON_AXIS))
 
 

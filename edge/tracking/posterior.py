@@ -38,16 +38,17 @@ _NORMAL = np.vectorize(NormalDist().inv_cdf)(_UNIFORM)
 _NORMAL_VOLUMES = np.exp(0.5 * (_NORMAL**2).sum(axis=0)) * (2 * np.pi) ** 1.5
 
 
-def rig_prior(rig: Rig) -> Floats:
-    """Low and high x, y and z, then the typical and the greatest range of a talker."""
+def rig_prior(rig: Rig, outside: float = 0.0) -> Floats:
+    """Low and high x, y and z; a talker's typical and greatest range; the weight `outside`."""
     anywhere = (-1e6, 1e6)
     box = np.array([rig.area_x or anywhere, rig.area_y or anywhere, rig.talker_heights])
-    typical_m = max(2.2, 1.5 * float(np.ptp(rig.mics, axis=0).max()))
-    farthest_m = 5.5 * typical_m
+    typical_m = max(1.8, 1.5 * float(np.ptp(rig.mics, axis=0).max()))
+    farthest_m = 6.5 * typical_m
     if rig.area_x and rig.area_y:
-        farthest_m = float(np.linalg.norm(np.abs(box - rig.mics[..., None]).max(axis=(0, 2)))) + 0.2
-        typical_m = max(farthest_m, typical_m)
-    return np.append(box, [typical_m, farthest_m])
+        across_m = float(np.linalg.norm(np.abs(box - rig.mics[..., None]).max(axis=(0, 2)))) + 0.2
+        typical_m = max(across_m, typical_m)
+        farthest_m = max(across_m, 6.0 * (outside > 0))
+    return np.append(box, [typical_m, farthest_m, outside])
 
 
 @kernel
@@ -163,8 +164,8 @@ def _place(anchor: Floats, side: float, prior: Floats, cube: Floats) -> tuple[Fl
         for n in range(SAMPLES):
             offsets[axis, n] += anchor[ORIGIN + axis]
             beyond = max(low - offsets[axis, n], offsets[axis, n] - high, 0.0) / edge
-            # A measured elevation may overrule the assumed height; nothing overrules the area.
-            inside = 1 / (1 + beyond * beyond / 8) ** 4 + (1e-7 if axis == 2 else 0.0)
+            # A measured elevation may overrule the assumed height.
+            inside = 1 / (1 + beyond * beyond / 8) ** 4 + (1e-7 if axis == 2 else prior[8])
             weights[n] *= inside * (0 <= cube[axis, n] <= 1)
     return offsets, weights
 
@@ -192,7 +193,7 @@ def _on_cone(
         w = (rise - u * along[2]) / (third[2] + 1e-12)
         lateral_squared = 1 - u * u - w * w
         v = np.sqrt(max(lateral_squared, 0.0))
-        weights[n] = span * abs(half) / max(v, 0.3 * abs(w), 1e-3) * (lateral_squared >= 0)
+        weights[n] = span * abs(half) / max(v, 0.12 * abs(w), 1e-3) * (lateral_squared >= 0)
         for axis in range(3):
             offsets[axis, n] = ranges[n] * (
                 u * along[axis] + side * v * front[axis] + w * third[axis]

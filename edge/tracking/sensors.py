@@ -11,7 +11,7 @@ from hearwhere.edge.tracking.delays import Delays
 from hearwhere.edge.tracking.fix import Fixer
 from hearwhere.edge.tracking.fusion import Detection, fuse
 from hearwhere.edge.tracking.looks import blank_look
-from hearwhere.edge.tracking.peaks import find_peaks
+from hearwhere.edge.tracking.peaks import Peak, find_peaks
 
 _STEADY_SHARE = 0.3
 
@@ -35,7 +35,16 @@ class Sensors:
             for sensor, own in votes.items()
             for peak in find_peaks(sensor, self.grids[sensor], own, self._errors, steps)
         ]
-        return fuse(peaks, self.blanks, self.fixer.prior) if peaks else []
+        if steps == 1:
+            peaks = [peak for peak in peaks if not self._rattles(peak)]
+        return fuse(peaks, self.blanks, self.fixer.open_prior) if peaks else []
+
+    def _rattles(self, peak: Peak) -> bool:
+        """A machine's ticks are onsets too, but they come from where it is and add little power."""
+        quiet = peak.chance > 0.3 and self._listeners[peak.sensor].only_background(
+            peak.votes, peak.shares
+        )
+        return quiet and self.is_background({peak.sensor: peak.point})
 
     def is_background(self, points: dict[int, Floats]) -> bool:
         """Whether the steady background comes from these listeners' points, on average."""

@@ -19,7 +19,8 @@ _WORTH_A_TRIAL = 0.4
 # A sound's echoes come with it, so a source needs more evidence while another is sounding.
 _CREDIT_ALONE, _CREDIT_IN_COMPANY, _CREDIT_IN_DOUBT = 1.7, 4.2, 9.0
 _NEARBY, _MERGE_GAP = 0.35, 0.1  # in a listener's coordinates, about radians
-_FADED_STEPS = round(2.0 / STEP_S)
+_FADING_CHECKS = range(4, 40, 4)  # steps into a silence
+_RECENT_STEPS = round(2.0 / STEP_S)
 
 
 class Tracker:
@@ -103,7 +104,7 @@ class Tracker:
             silence = self._step - track.heard
             if not track.filters or silence > (_HELD_STEPS if track.id else _TRIAL_STEPS):
                 continue
-            if silence == _FADED_STEPS and track.is_background():
+            if silence in _FADING_CHECKS and track.is_background():
                 continue  # it has not paused, only become steady
             if not any(self._same(track, other) for other in confirmed):
                 (confirmed if track.id else trials).append(track)
@@ -116,8 +117,8 @@ class Tracker:
         """Two people whose paths cross are both established, and one of them walks."""
         if max(younger.gaps(older)) > _MERGE_GAP:
             return False
-        new = self._step - younger.born < _FADED_STEPS
-        return new or self._step - max(younger.walked, older.walked) > _FADED_STEPS
+        new = self._step - younger.born < _RECENT_STEPS
+        return new or self._step - max(younger.walked, older.walked) > _RECENT_STEPS
 
     def _salience(self, track: Track) -> tuple[bool, int]:
         return track.fix is not None and not is_masked(self._sensors.rig, track.fix), track.heard
