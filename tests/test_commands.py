@@ -166,7 +166,8 @@ def test_a_back_end_that_was_asked_for_and_fails_is_an_error(rig):
 
 def test_the_runtime_works_without_the_extras(rig, tmp_path):
     script = (
-        "import sys; sys.modules.update(dict.fromkeys(['torch', 'pyroomacoustics', 'alsaaudio', 'onnx']));"
+        "import sys; extras = ['torch', 'pyroomacoustics', 'alsaaudio', 'onnx'];"
+        "sys.modules.update(dict.fromkeys(extras));"
         "from hearwhere.edge.cli.main import main; main()"
     )
     words = [sys.executable, "-c", script, "run", rig, "--input", save_audio(tmp_path, talker())]

@@ -48,7 +48,7 @@ class AlsaDevice:
                 self._pcm.close()
                 raise InputError(
                     f"{self.name} gives {field.removesuffix('_name')} {granted[field]}, but "
-                    f"{rig_origin} needs {wanted[field]}. If this is the right device and firmware, "
+                    f"{rig_origin} needs {wanted[field]}. If the device and firmware are right, "
                     f"set {key} = {granted[field]!r} there, and check its channels."
                 )
         self.rate_hz: int = rate_hz

@@ -86,7 +86,8 @@ def _chunks(path: object, sound: soundfile.SoundFile) -> Iterator[tuple[Floats, 
             frames = _read(sound)
         except soundfile.LibsndfileError as error:
             raise InputError(
-                f"{path}: truncated or damaged after {read / sound.samplerate:.1f} s. Copy it again."
+                f"{path}: truncated or damaged after {read / sound.samplerate:.1f} s. "
+                "Copy it again."
             ) from error
         if may_be_nan and not np.isfinite(frames).all():
             sample, channel = np.argwhere(~np.isfinite(frames))[0]

@@ -34,8 +34,8 @@ def read_poses(path: Path, audio_s: float) -> list[PoseRow]:
         or (last > 100 * audio_s and sum(t <= audio_s for t in found) < 2)
     ):
         raise InputError(
-            f"{path}: t runs from {first:.12g} to {last:.12g}, but the recording from 0 to {audio_s:g}. "
-            "Give t in seconds from the start of the recording."
+            f"{path}: t runs from {first:.12g} to {last:.12g}, but the recording from 0 to "
+            f"{audio_s:g}. Give t in seconds from the start of the recording."
         )
     gaps = [(0.0, first), (last, audio_s)] if len(poses) > 1 else []
     for before, after in itertools.pairwise(poses):

@@ -41,7 +41,7 @@ class Background:
         )
 
     def share_from(self, wavenumbers: Floats, leads_m: Floats) -> float:
-        """1 if all of it is the plane wave with these leads (mic,), and about 0 if it is diffuse."""
+        """1 if it is all the plane wave with these leads (mic,), and about 0 if diffuse."""
         return _share_from(self.covariance, self.mean_power, wavenumbers, leads_m)
 
 

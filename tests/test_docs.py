@@ -1,0 +1,35 @@
+"""The docs' examples run."""
+
+import re
+from pathlib import Path
+
+import pytest
+from physics import LINE, at, gap, record, save_audio, save_rig, syllables
+
+from hearwhere.edge.rig.load import load_rig
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/rig.md"])
+def test_the_rig_loads(tmp_path, page):
+    (tmp_path / "rig.toml").write_text(examples(page, "toml")[0])
+    assert len(load_rig(tmp_path / "rig.toml").mics) == 4
+
+
+def test_the_python_example_reports_in_the_fixed_frame(tmp_path, monkeypatch, capsys):
+    save_rig(tmp_path, {"array": [LINE]})
+    save_audio(tmp_path, record({"array": [LINE]}, (syllables(1), at(30))))
+    monkeypatch.chdir(tmp_path)
+    exec(examples("docs/localize.md", "python")[0], {})
+    assert gap(float(capsys.readouterr().out.split()[-1]), 120) < 3
+
+
+def test_links_lead_somewhere():
+    links = [(p, link) for p in PAGES for link in re.findall(r"\]\(([^)#:]+)[#)]", p.read_text())]
+    assert links and not [link for page, link in links if not (page.parent / link).exists()]
