@@ -27,7 +27,7 @@ JETPACK_6_OPERATORS = {
     *("ConvTranspose", "DequantizeLinear", "Div", "Flatten", "Gather", "Gemm", "Identity"),
     *("InstanceNormalization", "MatMul", "MaxPool", "Mul", "Pad", "QuantizeLinear", "ReduceMax"),
     *("ReduceMean", "Relu", "Reshape", "Resize", "Shape", "Sigmoid", "Slice", "Softmax", "Split"),
-    *("Squeeze", "Sub", "Tanh", "Transpose", "Unsqueeze", "ConstantOfShape"),
+    *("Squeeze", "Sub", "Tanh", "Transpose", "Unsqueeze", "ConstantOfShape", "DepthToSpace", "Mod"),
 }
 
 

@@ -1,6 +1,7 @@
 """Scoring by worked examples, and the shipped model in simulated rooms."""
 
 import json
+import subprocess
 
 import numpy as np
 import pytest
@@ -64,6 +65,17 @@ def test_a_user_s_own_recordings(tmp_path):
     assert "other.wav" in refusal("evaluate", *arguments, name="edge-train")
 
 
+@pytest.fixture(scope="module")
+def long_speech(tmp_path_factory):
+    """A held-out speaker who says enough that two excerpts of a scene's length differ."""
+    path = tmp_path_factory.mktemp("long") / "6-0.wav"
+    words = " ".join(
+        f"Put {n * 37} cups on shelf {n}, then fetch {n * 11} plates." for n in range(12)
+    )
+    subprocess.run(["espeak-ng", "-w", path, words], check=True)
+    return path.parent
+
+
 @pytest.mark.parametrize(
     ("only", "scale", "limits"),
     [
@@ -74,8 +86,8 @@ def test_a_user_s_own_recordings(tmp_path):
         ("weave exact", 0.1, {"last_position_m": 0.2}),
     ],
 )
-def test_the_shipped_model_in_reverberant_rooms(speech_folder, tmp_path, only, scale, limits):
+def test_the_shipped_model_in_reverberant_rooms(long_speech, tmp_path, only, scale, limits):
     (means,) = evaluate(
-        tmp_path, "--speech", speech_folder, "--only", only, "--scale", scale
+        tmp_path, "--speech", long_speech, "--only", only, "--scale", scale
     ).values()
     assert all(np.less_equal(means[measure], limit) for measure, limit in limits.items()), means

@@ -104,7 +104,9 @@ def test_an_error_model_recovers_known_statistics():
     peaks["is_line"], peaks["traits"][:, 0] = True, good
     peaks["point"][:, 0] = rng.uniform(-0.9, 0.9, len(peaks))
     near = 1.05 * peaks["point"][:, 0] + np.where(good, 0.01, 0.04) * rng.standard_t(5, len(peaks))
-    peaks["truth"][:, 0] = np.where(rng.random(len(peaks)) < np.where(good, 0.95, 0.4), near, 100)
+    peaks["truth"][:, 0] = np.where(
+        rng.random(len(peaks)) < np.where(good, 0.95, 0.4), near, rng.uniform(-1, 1, len(peaks))
+    )
     traits = np.zeros((2, len(TRAITS)), np.float32)
     traits[0, 0] = 1
     expected = np.array([[0.95, 0.01, 1.05], [0.4, 0.04, 1.05]])

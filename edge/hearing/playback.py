@@ -24,6 +24,7 @@ class PlaybackGate:
         self._floor: Floats = np.full(_BANDS, np.inf)
         self._echo: Floats = np.zeros(_BANDS)
         self._coupling: Floats = np.zeros(_BANDS)
+        self._steps = 0
         self._trained = np.zeros(_BANDS, int)
         self._heard_from: Floats = np.zeros(0)  # a score for each point of the grid
 
@@ -37,7 +38,9 @@ class PlaybackGate:
         power[:, :2] = 0  # a DC offset is not sound
         played, heard = power.reshape(2, _BANDS, -1).mean(axis=2)
         self._floor = np.minimum(played, np.maximum(self._floor, 1e-9) * _FLOOR_RISE)
-        played *= played > _OVER_FLOOR * self._floor
+        self._steps += 1
+        if self._steps > _UNTRAINED_STEPS:  # until then, the floor may be the playback itself
+            played *= played > _OVER_FLOOR * self._floor
         self._echo = np.maximum(played, self._echo * _ECHO_DECAY * (self._echo > 0.01 * _PLAYING))
         sounding = played > np.maximum(_PLAYING, 0.5 * self._echo)
         ratio = heard / (self._echo + 1e-20)

@@ -66,6 +66,8 @@ def evaluate(
         f"--backend={backend}",
         *([f"--model={model}"] if model else []),
     ]
-    results = [evaluate_set(labelled, options) for labelled in tqdm(sets, "scoring")]
+    results = [
+        evaluate_set(labelled, options) for labelled in tqdm(sets, "scoring", disable=len(sets) < 2)
+    ]
     write_report(work / f"evaluation-{method}", results)
     click.echo(table(results), nl=False)

@@ -210,7 +210,7 @@ def _own_voice(
     """The robot talks throughout, 20 cm away, and someone as loud cuts in half way."""
     stage, (talker, speaker) = _stage(material, board, rng, index), board.azimuths(rng, 2, 45.0)
     stage.playback[:] = stage.speech((0.5, _SECONDS))
-    stage.add(MACHINE, np.roll(stage.playback, 80), around(speaker, 0.2, 0.9))
+    stage.add(MACHINE, np.pad(stage.playback[:-80], (80, 0)), around(speaker, 0.2, 0.9))
     stage.add("talker", stage.speech((_SECONDS / 2, _SECONDS)), board.place(rng, talker))
     return {"take": stage.take()}
 
