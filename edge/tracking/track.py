@@ -31,6 +31,7 @@ class Track:
     def __init__(self, sensors: Sensors, step: int) -> None:
         self.id = 0  # until confirmed
         self.credit = 0.0  # recent evidence that the source is real, in nats
+        self.doubt = 0.0  # steps in which it looked like a phantom
         self.born = self.heard = step
         self.walked = -math.inf  # the last step in which it was seen to move
         self.fix: Fix | None = None
@@ -134,7 +135,11 @@ class Track:
         points = {n: bearing_filter.estimate(state)[0] for n, state in self.filters.items()}
         return self._sensors.is_background(points)
 
-    def gaps(self, other: "Track") -> list[float]:
-        """How far apart the two are in each listener's view; infinitely, if they share none."""
+    def heard_since(self, step: int) -> list[int]:
+        """The listeners that have heard it since `step`."""
+        return [sensor for sensor, heard in self._heard_by.items() if heard >= step]
+
+    def gaps(self, other: "Track") -> dict[int, float]:
+        """How far apart the two are, for each listener that sees both."""
         shared = self.filters.keys() & other.filters.keys()
-        return [bearing_filter.gap(self.filters[s], other.filters[s]) for s in shared] or [math.inf]
+        return {n: bearing_filter.gap(self.filters[n], other.filters[n]) for n in shared}

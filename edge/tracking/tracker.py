@@ -5,6 +5,7 @@ import math
 
 from hearwhere.edge.conventions import STEP_S
 from hearwhere.edge.tracking.fusion import Detection
+from hearwhere.edge.tracking.phantoms import is_phantom
 from hearwhere.edge.tracking.poses import STILL, Pose
 from hearwhere.edge.tracking.sensors import Sensors
 from hearwhere.edge.tracking.sources import MAX_SOURCES, Source, describe, is_masked
@@ -92,8 +93,8 @@ class Tracker:
         if track.is_background():
             return _CREDIT_IN_DOUBT
         company = [other for other in self._tracks if other.id and other.active(self._step)]
-        for gaps in map(track.gaps, company):
-            if max(gaps) < _NEARBY or min(gaps) < _MERGE_GAP:
+        for gaps in (track.gaps(other).values() for other in company):
+            if gaps and (max(gaps) < _NEARBY or min(gaps) < _MERGE_GAP):
                 return _CREDIT_IN_DOUBT
         return _CREDIT_IN_COMPANY if company else _CREDIT_ALONE
 
@@ -106,6 +107,9 @@ class Tracker:
                 continue
             if silence in _FADING_CHECKS and track.is_background():
                 continue  # it has not paused, only become steady
+            several_views = len(self._sensors.grids) > 1
+            if track.id and several_views and is_phantom(track, self._tracks, self._step):
+                continue
             if not any(self._same(track, other) for other in confirmed):
                 (confirmed if track.id else trials).append(track)
         if len(confirmed) > MAX_SOURCES or len(trials) > _MAX_TRIALS:
@@ -115,7 +119,7 @@ class Tracker:
 
     def _same(self, younger: Track, older: Track) -> bool:
         """Two people whose paths cross are both established, and one of them walks."""
-        if max(younger.gaps(older)) > _MERGE_GAP:
+        if max(younger.gaps(older).values(), default=math.inf) > _MERGE_GAP:
             return False
         new = self._step - younger.born < _RECENT_STEPS
         return new or self._step - max(younger.walked, older.walked) > _RECENT_STEPS
