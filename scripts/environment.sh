@@ -22,7 +22,7 @@ drop_stale_kernels() {
     if [ ! -e .venv/kernels ] || [ -n "$(find edge -name '*.py' -newer .venv/kernels)" ]; then
         find edge -name '*.nb[ic]' -delete
         touch .venv/kernels
-        echo "The first run compiles for this machine, which takes about a minute." >&2
+        echo "The first run compiles for this machine, which takes half a minute or so." >&2
     fi
 }
 
