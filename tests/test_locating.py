@@ -10,6 +10,7 @@ from hearwhere.edge.tracking import pool
 
 CLOUD = {"mics": [[0.04, 0, 0], [-0.02, 0.035, 0], [-0.02, -0.035, 0], [0, 0, 0.055]]}
 RING = {"mics": [at(30 * n, 0.1).tolist() for n in range(12)]}
+WIDE_RING = {"mics": [at(45 * n, 0.3).tolist() for n in range(8)]}
 
 
 def only(tables, place, seconds=1.2):
@@ -41,13 +42,19 @@ def test_an_area_settles_the_side():
 
 @pytest.mark.parametrize(
     ("shape", "azimuth_deg", "z", "reported_z"),
-    [(SQUARE, -130, 1.2, 1.2), (SQUARE, 20, -1.6, 1.6), (RING, 95, 1, 1), (CLOUD, 170, -1, -1)],
+    [
+        (SQUARE, -130, 1.2, 1.2),
+        (SQUARE, 20, -1.6, 1.6),
+        (RING, 95, 1, 1),
+        (WIDE_RING, 70, 1, 1),
+        (CLOUD, 170, -1, -1),
+    ],
 )
 def test_boards_give_azimuth_and_elevation(shape, azimuth_deg, z, reported_z):
     source = only({"array": [shape]}, at(azimuth_deg, 2, z))
     assert gap(source.azimuth_deg, azimuth_deg) < 2 and source.mirror_deg is None
     assert source.elevation_deg == pytest.approx(np.degrees(np.arctan(reported_z / 2)), abs=5)
-    assert source.position is None
+    assert source.position is None or shape is WIDE_RING
 
 
 def test_a_low_line_undoes_the_cone():

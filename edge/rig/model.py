@@ -110,8 +110,11 @@ class Rig:
     @cached_property
     def sees_elevation(self) -> bool:
         """Whether any array is more than a level line."""
-        shapes = [principal_axes(part.mics, part.facing) for part in self.parts]
-        return any(spreads[1] > 0 or abs(axes[0, 2]) > 0.5 for axes, spreads in shapes)
+        return any(spreads[1] > 0 or abs(axes[0, 2]) > 0.5 for axes, spreads in self._shapes)
+
+    @cached_property
+    def _shapes(self) -> list[tuple[Floats, Floats]]:
+        return [principal_axes(array.mics, array.rig_from_array.T) for array in self.arrays]
 
     @cached_property
     def knows_height(self) -> bool:
@@ -125,4 +128,6 @@ class Rig:
         if self.knows_height:
             return self.area_z or _MOUTHS_M
         level, freedom = float(self.mics[:, 2].mean()), _ANY_HEIGHT_M * self.sees_elevation
-        return level - freedom, level + freedom
+        # A wide board is heard as lines, which would not know that it faces up.
+        facing_up = all(s[1] > 0 == s[2] and axes[2, 2] > 0.9 for axes, s in self._shapes)
+        return level - freedom * (not facing_up), level + freedom
