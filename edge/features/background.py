@@ -10,7 +10,7 @@ _NEAR_FLOOR = 2.5  # a step within this factor of the floor holds only backgroun
 _RESTLESS = 25.0  # how far over the floor a real machine's rattles and gusts reach
 _LEARNING_RATE = 0.08
 _MEAN_RATE = 0.03
-_FAINT = 0.08  # of the mean power
+_FAINT, _FAINT_ONCE_SETTLED = 0.08, 0.012  # of the mean power
 _FRAME_STRIDE = 4  # neighbouring frames overlap and add little
 
 
@@ -42,13 +42,12 @@ class Background:
 
     def share_from(self, wavenumbers: Floats, leads_m: Floats) -> float:
         """1 if it is all the plane wave with these leads (mic,), and about 0 if diffuse."""
-        return _share_from(self.covariance, self.mean_power, wavenumbers, leads_m)
+        faint = _FAINT if self.steps < _SPANS * _SPAN_STEPS else _FAINT_ONCE_SETTLED
+        return _share_from(self.covariance, faint * self.mean_power, wavenumbers, leads_m)
 
 
 @kernel
-def _share_from(
-    covariance: Floats, mean_power: Floats, wavenumbers: Floats, leads_m: Floats
-) -> float:
+def _share_from(covariance: Floats, least: Floats, wavenumbers: Floats, leads_m: Floats) -> float:
     mics, bins = leads_m.size, wavenumbers.size
     total, upper = 0.0, range(bins // 4, bins - 2, 2)  # lower bins are coherent in any field
     for k in upper:
@@ -60,7 +59,7 @@ def _share_from(
                 aligned += covariance[0, row, column, k] * np.cos(phase)
                 aligned += covariance[1, row, column, k] * np.sin(phase)
         # The faint ends of words also get learnt, but they are a tiny part of the sound.
-        total += 2 * aligned / ((mics - 1) * max(power, _FAINT * mics * mean_power[k]) + 1e-30)
+        total += 2 * aligned / ((mics - 1) * max(power, mics * least[k]) + 1e-30)
     return total / len(upper)
 
 
