@@ -27,8 +27,7 @@ class Localizer:
 
     def __init__(self, rig: Rig, method: Method, keep_steady: bool = False) -> None:
         self._ears = Ears(rig, method, keep_steady)
-        self._sensors = self._ears.sensors
-        self._tracker = Tracker(self._sensors)
+        self._tracker = Tracker(self._ears.sensors)
         self._poses = PoseTrack()
         self._samples = 0
 
@@ -39,11 +38,9 @@ class Localizer:
     def step(self, block: Block) -> Step:
         """Hear the next block."""
         votes = self._ears.hear(block)
-        if self._sensors is not self._ears.sensors:
-            self._sensors = self._ears.sensors
-            self._tracker.rewire(self._sensors)
+        self._tracker.rewire(self._ears.sensors)
         self._samples += block.samples.shape[1]
         t, time = self._samples / RATE_HZ, block.times[0] if block.times else None
         pose = self._poses.at((t if time is None else time) - STEP_S / 2)
-        sources = self._tracker.step(self._sensors.detect(votes), pose)
+        sources = self._tracker.step(self._ears.sensors.detect(votes), pose)
         return Step(t, time, sources, self._ears.faults)

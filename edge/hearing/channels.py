@@ -1,4 +1,4 @@
-"""Picking the microphones out of a block, and undoing their calibrated gains and delays."""
+"""Undoing the microphones' calibrated gains and delays."""
 
 import numpy as np
 

@@ -20,7 +20,6 @@ _log = logging.getLogger(__name__)
 
 @dataclass
 class _Ear:
-    whole: Part
     devices: list[int]
     part: Part  # without the microphones that have failed
     listener: Listener
@@ -40,8 +39,7 @@ class Ears:
         if method.whole_rig:
             wiring = [(everyone, list(range(len(rig.devices))))]
         self._ears = [
-            _Ear(part, devices, part, method.listen(part), PlaybackGate())
-            for part, devices in wiring
+            _Ear(devices, part, method.listen(part), PlaybackGate()) for part, devices in wiring
         ]
         self._in_order = np.array_equal(rig.columns, np.arange(rig.width))
         self.sensors = self._sensors()
@@ -134,8 +132,8 @@ class Ears:
         self.faults = faults
         if self._method.whole_rig:
             return
-        for ear, health in zip(self._ears, self._health, strict=True):
-            part = ear.whole.only(np.flatnonzero(health.faults == 0))
+        for ear, whole, health in zip(self._ears, self._rig.parts, self._health, strict=True):
+            part = whole.only(np.flatnonzero(health.faults == 0))
             ear.deaf = len(part.rows) < 2
             if not ear.deaf and not np.array_equal(part.rows, ear.part.rows):
                 ear.part, ear.listener = part, self._method.listen(part)

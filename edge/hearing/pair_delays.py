@@ -13,7 +13,7 @@ from hearwhere.edge.hearing.channels import Corrector
 from hearwhere.edge.methods import fsgcc_cnn, fsgcc_svd, fsgcc_wsvd
 from hearwhere.edge.methods.base import Options
 from hearwhere.edge.methods.correlations import Cleaner, Correlator, read_delay
-from hearwhere.edge.methods.error_model import shipped_errors
+from hearwhere.edge.methods.error_model import refuse_model
 from hearwhere.edge.rig.model import Rig
 from hearwhere.edge.rig.shape import distances
 
@@ -68,7 +68,7 @@ def load_cleaner(method: str, options: Options) -> Cleaner | None:
         raise InputError(
             f"The method {method!r} gives no delays. Use fsgcc-cnn, {', '.join(_WITHOUT_MODEL)}."
         )
-    shipped_errors(method, options.model)  # refuses a model, as `locate` does
+    refuse_model(method, options.model)
     return _WITHOUT_MODEL[method]
 
 

@@ -80,10 +80,15 @@ def model_errors(model: ModelFile) -> ErrorModel:
     return ErrorModel.from_json(model.metadata.errors, model.path)
 
 
-def shipped_errors(method: str, model: Path | None) -> ErrorModel:
-    """The error model of a method that has no network, and so takes no `model`."""
+def refuse_model(method: str, model: Path | None) -> None:
+    """For a method that has no network."""
     if model is not None:
         raise InputError(f"{model}: the method {method} uses no model. Leave out --model.")
+
+
+def shipped_errors(method: str, model: Path | None) -> ErrorModel:
+    """The error model of a method that has no network, and so takes no `model`."""
+    refuse_model(method, model)
     path = SHIPPED / f"{method}.errors.json"
     if not path.exists():  # a new method, whose own is about to be fitted
         return ErrorModel.untrained()

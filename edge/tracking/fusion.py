@@ -38,7 +38,7 @@ def fuse(peaks: list[Peak], blanks: list[Floats], prior: Floats) -> list[Detecti
     while pool and pool[0].chance > _FAINTEST_LEAD:
         lead = pool.pop(0)
         others = [peak for peak in pool if peak.sensor != lead.sensor]
-        group, support = [lead], _MISSED ** min(len(blanks) - 1, 1)
+        group, support = [lead], _MISSED
         if others:
             looks = [
                 look_at(blanks[peak.sensor], peak.point, np.hypot(peak.sigma, _SLACK))

@@ -18,7 +18,7 @@ _WHOLE_SIDE_DEG = 150.0
 
 @dataclass(slots=True)
 class Source:
-    """One entry of a line's `sources`; docs/output.md describes the fields."""
+    """One entry of a line's `sources`; docs/localize.md describes the fields."""
 
     id: int
     active: bool
@@ -40,7 +40,7 @@ def is_masked(rig: Rig, fix: Fix) -> bool:
     """
     for start, end in rig.masks_deg:
         width = (end - start) % 360
-        if (math.degrees(fix.azimuth) - start) % 360 <= width:
+        if _in(fix.azimuth, start, width):
             return fix.mirror is None or width < _WHOLE_SIDE_DEG or _in(fix.mirror, start, width)
         if fix.mirror is not None and width < _WHOLE_SIDE_DEG and _in(fix.mirror, start, width):
             return True

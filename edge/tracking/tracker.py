@@ -35,10 +35,11 @@ class Tracker:
         self._pose = STILL
 
     def rewire(self, sensors: Sensors) -> None:
-        """Carry on with listeners that have lost or regained microphones."""
-        self._sensors = sensors
-        for track in self._tracks:
-            track.rewire(sensors)
+        """Carry on with `sensors`, which are new if listeners lost or regained microphones."""
+        if sensors is not self._sensors:
+            self._sensors = sensors
+            for track in self._tracks:
+                track.rewire(sensors)
 
     def step(self, detections: list[Detection], pose: Pose = STILL) -> list[Source]:
         """The sources after a step's detections, most confident first."""

@@ -7,6 +7,7 @@ import click
 
 from hearwhere.train.cli.options import (
     device_option,
+    evaluate_option,
     noise_option,
     seed_option,
     speech_option,
@@ -28,7 +29,7 @@ from hearwhere.train.cli.options import (
     "--rooms", type=click.IntRange(1), help="Rooms to simulate, in place of the preset's."
 )
 @click.option("--steps", type=click.IntRange(1), help="Training steps, likewise.")
-@click.option("--evaluate/--no-evaluate", default=True, help="On the held-out speakers.")
+@evaluate_option
 @device_option
 @seed_option
 def direct_path(

@@ -13,3 +13,6 @@ work_option = click.option(
 )
 seed_option = click.option("--seed", type=click.IntRange(0), default=0)
 device_option = click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto")
+evaluate_option = click.option(
+    "--evaluate/--no-evaluate", default=True, help="On the held-out speakers."
+)

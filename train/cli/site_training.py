@@ -9,7 +9,13 @@ import click
 
 from hearwhere.edge.cli.options import rig_argument
 from hearwhere.edge.errors import InputError
-from hearwhere.train.cli.options import device_option, seed_option, speech_option, work_option
+from hearwhere.train.cli.options import (
+    device_option,
+    evaluate_option,
+    seed_option,
+    speech_option,
+    work_option,
+)
 
 preset_option = click.option(
     "--preset",
@@ -50,7 +56,7 @@ def site_command(name: str, presets_module: str, summary: str) -> click.Command:
     @preset_option
     @click.option("--positions", type=click.IntRange(2), help="Talkers to simulate, a second each.")
     @epochs_option
-    @click.option("--evaluate/--no-evaluate", default=True, help="On the held-out speakers.")
+    @evaluate_option
     @device_option
     @seed_option
     def command(
