@@ -1,15 +1,41 @@
 """The one loop: blocks in, sources out. It touches no clock, file or device."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from hearwhere.edge.capture.block import Block
-from hearwhere.edge.conventions import RATE_HZ, STEP_S
+from hearwhere.edge.conventions import RATE_HZ, STEP_S, STEP_SAMPLES
 from hearwhere.edge.hearing.ears import Ears
-from hearwhere.edge.methods.base import Method
+from hearwhere.edge.methods.base import Method, Votes
 from hearwhere.edge.rig.model import Rig
-from hearwhere.edge.tracking.poses import PoseTrack
+from hearwhere.edge.tracking.fusion import Detection
+from hearwhere.edge.tracking.poses import STILL, Pose, PoseTrack
+from hearwhere.edge.tracking.sensors import Sensors
 from hearwhere.edge.tracking.sources import Source
 from hearwhere.edge.tracking.tracker import Tracker
+
+_CLOCK_STEP_S = 0.25  # no drift or realignment moves Unix time this far against `t` at once
+
+
+@dataclass(slots=True)
+class Health:
+    """A line's `health`; docs/localize.md describes the fields."""
+
+    overruns: int = 0
+    dropped_s: float = 0.0
+    lost_devices: tuple[str, ...] = ()
+    bad_channels: tuple[int, ...] = ()
+    failing_outputs: tuple[str, ...] = ()
+    lag_s: float | None = None
+
+
+@dataclass(slots=True)
+class Evidence:
+    """What a step's sources were made from, for outputs that show it. The next step reuses it."""
+
+    block: Block
+    sensors: Sensors
+    votes: dict[int, Votes]  # by listener
+    detections: list[Detection]
 
 
 @dataclass(slots=True)
@@ -20,6 +46,9 @@ class Step:
     time: float | None  # Unix time of `t`, in live capture
     sources: list[Source]
     faults: dict[str, dict[str, str]]  # array, then microphone, to why it is left out
+    health: Health
+    pose: Pose | None  # the rig in the fixed frame that `sources` use; None if they use its own
+    evidence: Evidence = field(repr=False, compare=False)
 
 
 class Localizer:
@@ -30,6 +59,7 @@ class Localizer:
         self._tracker = Tracker(self._ears.sensors)
         self._poses = PoseTrack()
         self._samples = 0
+        self._unix_start: float | None = None
 
     def add_pose(self, time: float, x: float, y: float, yaw_deg: float) -> None:
         """Say where the rig is in a fixed frame: at Unix time for live blocks, else at `t`."""
@@ -37,10 +67,30 @@ class Localizer:
 
     def step(self, block: Block) -> Step:
         """Hear the next block."""
-        votes = self._ears.hear(block)
-        self._tracker.rewire(self._ears.sensors)
-        self._samples += block.samples.shape[1]
-        t, time = self._samples / RATE_HZ, block.times[0] if block.times else None
-        pose = self._poses.at((t if time is None else time) - STEP_S / 2)
-        sources = self._tracker.step(self._ears.sensors.detect(votes), pose)
-        return Step(t, time, sources, self._ears.faults)
+        ears, losses = self._ears, block.losses
+        if block.skipped:
+            self._tracker.wait(block.skipped)
+        votes = ears.hear(block)
+        self._tracker.rewire(ears.sensors)
+        self._samples += block.skipped * STEP_SAMPLES + block.samples.shape[1]
+        t = self._samples / RATE_HZ
+        pose, detections = self._pose(block, t), ears.sensors.detect(votes)
+        return Step(
+            t,
+            block.time,
+            self._tracker.step(detections, pose),
+            ears.faults,
+            Health(losses.overruns, losses.dropped_s, losses.lost, ears.bad_channels),
+            None if pose is STILL else pose,
+            Evidence(block, ears.sensors, votes, detections),
+        )
+
+    def _pose(self, block: Block, t: float) -> Pose:
+        if block.ended is None or block.time is None:
+            if block.pose is not None and not self._poses:
+                return Pose(*block.pose)
+            return self._poses.at(t - STEP_S / 2)
+        before, self._unix_start = self._unix_start, block.time - t
+        if before is not None and abs(self._unix_start - before) > _CLOCK_STEP_S:
+            self._poses.restart_at(block.time)
+        return self._poses.at(block.time - STEP_S / 2)

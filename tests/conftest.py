@@ -1,12 +1,30 @@
 import subprocess
 
 import pytest
+from fakemic import Cards, build_plugin
 
 SENTENCES = (
     "Please bring the blue box back to the kitchen table before it gets too dark to see.",
     "Seven tall ships kept pace with us past the cape, and took shelter at the port.",
 )
 VOICES = ("en-us", "en-gb", "en-us+f2", "en-gb+f4", "en-us+m3")
+
+
+@pytest.fixture(scope="session")
+def plugin(tmp_path_factory):
+    return build_plugin(tmp_path_factory.mktemp("alsa"))
+
+
+@pytest.fixture
+def cards(plugin, tmp_path, monkeypatch):
+    cards = Cards(plugin, tmp_path)
+    monkeypatch.setenv("ALSA_CONFIG_PATH", str(cards.configuration))
+    return cards
+
+
+@pytest.fixture
+def plug_in(cards):
+    return cards.plug_in
 
 
 @pytest.fixture(scope="session")

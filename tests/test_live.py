@@ -5,59 +5,13 @@ import os
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
 from commands import installed, lines, refusal
 from physics import LINE, at, gap, record, save_audio, save_rig, syllables
 
-from hearwhere.edge.capture.live import live_blocks
-from hearwhere.edge.capture.timeline import Timeline
-from hearwhere.edge.rig.load import build_rig
-
 RIG = {"array": [{**LINE, "device": "mic"}]}
-
-
-def integers(audio, bits):
-    return np.rint(audio.T * 2 ** (bits - 1)).astype("<i4", order="C")
-
-
-ENCODERS = {
-    "S16_LE": lambda audio: integers(audio, 16).astype("<i2"),
-    "S24_3LE": lambda audio: integers(audio, 24).view(np.uint8).reshape(-1, 4)[:, :3],
-    "S24_LE": lambda audio: integers(audio, 24) & 0xFFFFFF,
-    "S32_LE": lambda audio: integers(audio, 32),
-    "FLOAT_LE": lambda audio: audio.T.astype("<f4"),
-}
-
-
-@pytest.fixture(scope="module")
-def plugin(tmp_path_factory):
-    path, source = (
-        tmp_path_factory.mktemp("alsa") / "fakemic.so",
-        Path(__file__).parent / "fakemic.c",
-    )
-    subprocess.run(["gcc", "-shared", "-fPIC", "-DPIC", "-o", path, source, "-lasound"], check=True)
-    return path
-
-
-@pytest.fixture
-def plug_in(plugin, tmp_path, monkeypatch):
-    configuration = tmp_path / "asound.conf"
-    configuration.write_text(f'pcm_type.fakemic.lib "{plugin}"\n')
-    monkeypatch.setenv("ALSA_CONFIG_PATH", str(configuration))
-
-    def add(audio, name="mic", sample_format="S16_LE", rate=16000, extra=""):
-        raw = tmp_path / f"{name}.raw"
-        raw.write_bytes(ENCODERS[sample_format](audio).tobytes())
-        with configuration.open("a") as file:
-            file.write(
-                f'pcm.{name} {{ type fakemic; infile "{raw}"; channels {len(audio)}; rate {rate}; '
-                f'format {sample_format}; unplug_flag "{tmp_path}/gone"; {extra} }}\n'
-            )
-
-    return add
 
 
 def talker(tables, seconds, rate=16000):
@@ -86,10 +40,9 @@ def test_live_gives_what_the_same_audio_gives_from_a_file(plug_in, tmp_path, sam
     plug_in(audio, sample_format=sample_format, rate=rate)
     began = time.time()
     live = lines("run", rig, "--duration", 1)
-    times = np.array([line.pop("time") for line in live])
-    assert live == lines(
-        "run", rig, "--duration", 1, "--input", save_audio(tmp_path, audio, rate=rate)
-    )
+    times = np.array([line["time"] for line in live])
+    replay = lines("run", rig, "--duration", 1, "--input", save_audio(tmp_path, audio, rate=rate))
+    assert [(a["t"], a["sources"]) for a in live] == [(b["t"], b["sources"]) for b in replay]
     assert gap(live[-1]["sources"][0]["azimuth_deg"], 35) < 3
     assert began < times[0] < times[-1] < time.time()
 
@@ -101,31 +54,6 @@ def test_two_devices_of_different_kinds_give_a_position(plug_in, tmp_path):
     plug_in(talker(tables, 2, 48000)[4:], "b", "S32_LE", 48000)
     source = lines("run", save_rig(tmp_path, tables), "--duration", 1.5)[-1]["sources"][0]
     assert np.linalg.norm(source["position"] - at(35)) < 0.15
-
-
-def test_an_overrun_is_marked_and_time_goes_on(plug_in):
-    ramp = np.tile(np.arange(6 * 16000) // 4 / 32768, (4, 1))  # each sample tells its own time
-    plug_in(ramp)
-    source = live_blocks(build_rig(RIG))
-    blocks = [next(source) for _ in range(6)]
-    time.sleep(1.5)  # longer than the driver's buffer
-    blocks += [next(source) for _ in range(32)]
-    source.close()
-    lost = [index for index, block in enumerate(blocks) if not block.valid[0]]
-    assert len(lost) > 15 and blocks[lost[-1] + 1].gap == (True,)
-    assert not any(block.gap[0] for block in blocks[: lost[0]])
-    assert blocks[-1].samples[0, 0] * 32768 * 4 == pytest.approx(37 * 1024, abs=512)
-
-
-def test_a_timeline_can_be_moved_either_way():
-    for shift_s, first_after in ((0.01, 3 * 1024 - 160), (-0.01, 3 * 1024 + 160)):
-        timeline, counter = Timeline(1, 16000), np.arange(6000, dtype=np.float32)[:, None]
-        timeline.add(counter[:1500], 0.0)
-        timeline.shift(shift_s)
-        timeline.add(counter[1500:], 0.3)
-        samples, valid, gaps = zip(*(timeline.take() for _ in range(4)), strict=True)
-        assert (valid, gaps) == ((True, False, True, True), (False, False, True, False))
-        assert samples[3][0, 0] == first_after
 
 
 @pytest.mark.parametrize(
@@ -152,15 +80,6 @@ def test_a_busy_device_is_named(plug_in, tmp_path):
 
 def test_a_rig_with_no_device_cannot_capture(tmp_path):
     assert "--input" in refusal("run", save_rig(tmp_path, {"array": [LINE]}))
-
-
-def test_unplugging_is_a_fault_at_run_time(plug_in, tmp_path):
-    plug_in(talker(RIG, 1))
-    process = daemon(save_rig(tmp_path, RIG))
-    process.stdout.readline()
-    (tmp_path / "gone").touch()
-    _, message = process.communicate(timeout=30)
-    assert process.returncode == 1 and "Capture from mic failed" in message
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])

@@ -1,17 +1,18 @@
 """One ALSA capture device, through pyalsaaudio."""
 
 import errno
-import time
 from typing import Any
 
 import numpy as np
 
+from hearwhere.edge.capture import clock
 from hearwhere.edge.capture.formats import DECODERS
-from hearwhere.edge.conventions import RATE_HZ, STEP_S, Floats
+from hearwhere.edge.conventions import RATE_HZ, Floats
 from hearwhere.edge.errors import HearwhereError, InputError
 from hearwhere.edge.rig.model import Device
 
-_PERIODS = 16  # a second of slack before an overrun
+# Some drivers tell of new frames only once a period. The buffer is the most lag that can build up.
+_PERIOD_S, _PERIODS = 0.016, 48
 
 _OPEN_REMEDIES = {
     "busy": "Another program holds it: stop that one (`fuser -v /dev/snd/*` names it).",
@@ -21,6 +22,10 @@ _OPEN_REMEDIES = {
 
 class Overrun(Exception):
     """The driver's buffer filled, and samples were lost. Capture has already resumed."""
+
+
+class Absent(InputError):
+    """The card is not plugged in, which a daemon can wait for."""
 
 
 class AlsaDevice:
@@ -53,7 +58,7 @@ class AlsaDevice:
                 )
         self.rate_hz: int = rate_hz
         self._decode = DECODERS[format_name]
-        self.descriptors: list[tuple[int, int]] = self._pcm.polldescriptors()
+        self._period: int = granted["period_size"]
 
     def _open(self, device: Device, rate_hz: int, format_name: str) -> tuple[Any, dict[str, Any]]:
         try:
@@ -64,7 +69,7 @@ class AlsaDevice:
                 channels=device.width,
                 rate=rate_hz,
                 format=getattr(self._alsa, f"PCM_FORMAT_{format_name}"),
-                periodsize=round(rate_hz * STEP_S),
+                periodsize=round(rate_hz * _PERIOD_S),
                 periods=_PERIODS,
             )
         except self._alsa.ALSAAudioError as error:
@@ -73,36 +78,39 @@ class AlsaDevice:
                 (remedy for word, remedy in _OPEN_REMEDIES.items() if word in cause),
                 "Plug it in, and check its name against `arecord -L`.",
             )
-            raise InputError(f"Cannot open {device.name}: {cause}. {remedy}") from error
+            # ENOENT is also what a name that ALSA has never heard of gives.
+            absent = "No such device" in cause or ("No such" in cause and "hw:" in str(device.name))
+            fault = Absent if absent else InputError
+            raise fault(f"Cannot open {device.name}: {cause}. {remedy}") from error
         return pcm, pcm.info()
 
-    def acknowledge(self, events: list[tuple[int, int]]) -> None:
-        """Hand ALSA the result of a poll, as some plug-ins need to clear it."""
-        fired = dict(events)
-        self._pcm.polldescriptors_revents([(fd, fired.get(fd, 0)) for fd, _ in self.descriptors])
+    def read(self, wanted: int) -> tuple[Floats, float] | None:
+        """Up to about `wanted` frames (sample, channel), and the monotonic time of their end.
 
-    def read(self) -> tuple[Floats, float] | None:
-        """Waiting frames (sample, channel), and the monotonic time of their end. Starts capture."""
+        None if there are none yet. The first call starts capture.
+        """
+        pieces, total, count = [], 0, self._period
         try:
-            if 0 <= self._pcm.avail() < self.rate_hz * STEP_S / 4 and self._running():
-                return None
-            count, data = self._pcm.read()
-            ended = time.monotonic() - max(self._pcm.avail(), 0) / self.rate_hz
+            while count == self._period and total < wanted:
+                count, data = self._pcm.read()
+                if count == -errno.EPIPE:
+                    raise Overrun
+                pieces.append(data)
+                total += max(count, 0)
+            waiting = self._pcm.avail()
         except self._alsa.ALSAAudioError as error:
             raise HearwhereError(
                 f"Capture from {self.name} failed: {error}. Check its cable and power."
             ) from error
-        if count == -errno.EPIPE:
-            raise Overrun
-        if count <= 0:
+        if total == 0:
             return None
-        frames = self._decode(data).reshape(-1, self._width)
+        if waiting < 0:  # the time of these frames is unknown; the next read will say why
+            return None
+        ended = clock.now() - waiting / self.rate_hz
+        frames = self._decode(b"".join(pieces)).reshape(-1, self._width)
         if not np.isfinite(frames).all():
             raise InputError(f"{self.name} gives NaN samples. Check the format in the rig file.")
         return frames, ended
-
-    def _running(self) -> bool:
-        return bool(self._pcm.state() == self._alsa.PCM_STATE_RUNNING)
 
     def close(self) -> None:
         """Release the device."""

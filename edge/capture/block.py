@@ -6,6 +6,15 @@ from hearwhere.edge.conventions import Floats
 
 
 @dataclass(frozen=True, slots=True)
+class Losses:
+    """How capture has fared. The counts are since the start."""
+
+    overruns: int = 0
+    dropped_s: float = 0.0  # in which a device was there, but its audio was not heard
+    lost: tuple[str, ...] = ()  # devices that give no audio now
+
+
+@dataclass(frozen=True, slots=True)
 class Block:
     """One step of audio. Only the last block of a stream may be short.
 
@@ -15,7 +24,11 @@ class Block:
     samples: Floats  # (channel, sample) float32, full scale 1, devices side by side
     valid: tuple[bool, ...]  # False where samples were lost
     gap: tuple[bool, ...]  # True where the samples do not follow the last block's
-    times: tuple[float, ...] | None = None  # Unix time at which the block ended; live only
+    time: float | None = None  # Unix time at which the block ended, if it was captured live
+    ended: float | None = None  # the same on the monotonic clock, while it is live
+    skipped: int = 0  # whole steps that were dropped before it
+    losses: Losses = Losses()
+    pose: tuple[float, ...] | None = None  # the fields of the `Pose` that a recording holds for it
 
     @classmethod
     def unbroken(cls, samples: Floats, device_count: int) -> "Block":

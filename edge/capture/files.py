@@ -3,12 +3,14 @@
 import os
 import re
 from collections.abc import Generator, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import soundfile
 
 from hearwhere.edge.capture.block import Block
+from hearwhere.edge.capture.recording import EVENTS_SUFFIX, as_recorded
 from hearwhere.edge.capture.steps import StepCutter
 from hearwhere.edge.conventions import RATE_HZ, Floats
 from hearwhere.edge.errors import InputError
@@ -21,7 +23,17 @@ _UNKNOWN_LENGTH = 0x7F00_0000
 
 
 def file_blocks(path: str | os.PathLike[str], rig: Rig) -> Generator[Block, None, None]:
-    """The blocks of a recording of `rig`."""
+    """The blocks of a recording of `rig`, with the losses and poses that `record` kept."""
+    blocks = _plain_blocks(path, rig)
+    if Path(path).suffix.lower() == ".wav":
+        events = Path(path).with_suffix(EVENTS_SUFFIX)
+        with suppress(OSError):  # opening the audio will say what is wrong with the path
+            if events.exists():
+                return as_recorded(blocks, events, rig)
+    return blocks
+
+
+def _plain_blocks(path: str | os.PathLike[str], rig: Rig) -> Generator[Block, None, None]:
     with open_audio(Path(path)) as sound:
         if sound.channels != rig.width:
             raise InputError(

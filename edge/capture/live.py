@@ -1,30 +1,31 @@
-"""Capture from all of a rig's devices, lined up in time."""
+"""Capture from all of a rig's devices, lined up in time, through whatever befalls them."""
 
 import logging
-import select
+import threading
 import time
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing
 
 import numpy as np
 
-from hearwhere.edge.capture.alsa import AlsaDevice, Overrun
-from hearwhere.edge.capture.block import Block
-from hearwhere.edge.capture.timeline import Timeline
-from hearwhere.edge.conventions import STEP_S
-from hearwhere.edge.errors import HearwhereError, InputError
+from hearwhere.edge.capture import clock
+from hearwhere.edge.capture.block import Block, Losses
+from hearwhere.edge.capture.reader import Reader
+from hearwhere.edge.conventions import RATE_HZ, STEP_S, STEP_SAMPLES
+from hearwhere.edge.errors import InputError
 from hearwhere.edge.rig.model import Rig
 
 _log = logging.getLogger(__name__)
 
-_STALL_S = 3.0
-_SKEW_S = 0.005  # devices further apart than this are lined up again
+# Waits are counted in slices, so that a freeze of the whole process is not held against a device.
+_SLICE_S, _PATIENCE, _PATIENCE_AT_START = 0.1, 3, 10
+_CATCH_UP_S, _MOST_LAG_S = 0.3, 1.2
 
 
 def live_blocks(
     rig: Rig, before_start: Callable[[], None] = lambda: None
 ) -> Generator[Block, None, None]:
-    """Blocks as they are captured, on the first device's clock.
+    """Blocks as they are captured. They keep coming, marked invalid, while devices are lost.
 
     `before_start` runs once the devices are open and checked, for slow set-up.
     """
@@ -34,64 +35,102 @@ def live_blocks(
                 f"{rig.origin}: array {array.name!r} has no device. Add one from `arecord -L`, "
                 'such as device = "hw:CARD=Array", or replay a file with --input.'
             )
+    changed = threading.Condition(threading.Lock())
     with ExitStack() as stack:
-        devices = [stack.enter_context(closing(AlsaDevice(d, rig.origin))) for d in rig.devices]
-        timelines = [
-            Timeline(d.width, a.rate_hz) for d, a in zip(rig.devices, devices, strict=True)
+        readers = [
+            stack.enter_context(closing(Reader(device, rig.origin, changed)))
+            for device in rig.devices
         ]
-        poller = select.poll()
-        for device in devices:
-            for descriptor in device.descriptors:
-                poller.register(*descriptor)
         before_start()
-        heard = [time.monotonic()] * len(devices)
-        steps = 0
+        for reader in readers:
+            stack.callback(reader.stop)
+            reader.start()
+        with changed:
+            mixer = _Mixer(rig, readers, changed)
         while True:
-            for index, (device, timeline) in enumerate(zip(devices, timelines, strict=True)):
-                if _drain(device, timeline):
-                    heard[index] = time.monotonic()
-                elif time.monotonic() - heard[index] > _STALL_S:
-                    raise HearwhereError(
-                        f"{device.name} has sent no audio for {_STALL_S:g} s. Replug it."
-                    )
-            _line_up(timelines)
-            while all(timeline.ready for timeline in timelines):
-                steps += 1
-                yield _block(timelines, steps)
-            events = poller.poll(200)
-            for device in devices:
-                device.acknowledge(events)
+            with changed:
+                block = mixer.next_block()
+            yield block
 
 
-def _drain(device: AlsaDevice, timeline: Timeline) -> bool:
-    """Move all that is waiting; whether the device showed any life."""
-    alive = False
-    while True:
-        try:
-            captured = device.read()
-        except Overrun:
-            _log.warning("%s overran: some audio was lost.", device.name)
-            timeline.lose_track()
-            alive = True
-            continue
-        if captured is None:
-            return alive
-        timeline.add(*captured)
-        alive = True
+class _Mixer:
+    """The first device that has audio sets the pace, or else the clock. Call with the lock held."""
 
+    def __init__(self, rig: Rig, readers: list[Reader], changed: threading.Condition) -> None:
+        self._rig, self._readers, self._changed = rig, readers, changed
+        self._dropped = 0
+        self._first = True
+        self._wait(lambda: [r for r in readers if not (r.timeline or r.fault)], _PATIENCE_AT_START)
+        starts = [reader.timeline.start for reader in readers if reader.timeline]
+        self._begins = max(starts, default=clock.now())  # the next step, on the monotonic clock
 
-def _line_up(timelines: list[Timeline]) -> None:
-    leader = timelines[0]
-    for timeline in timelines[1:]:
-        if leader.settled and timeline.settled:
-            skew = (timeline.start or 0.0) - (leader.start or 0.0)
-            if abs(skew) > _SKEW_S:
-                timeline.shift(skew)
+    def next_block(self) -> Block:
+        self._wait(self._awaited, _PATIENCE)
+        skipped = self._skip()
+        while not self._any_whole() and (early := self._begins + STEP_S - clock.now()) > 0:
+            clock.wait(self._changed, early)
+        if skipped:
+            self._wait(self._awaited, _PATIENCE)
+        samples = np.zeros((self._rig.width, STEP_SAMPLES), np.float32)
+        valid, gap, ended = [], [], None
+        for reader, device in zip(self._readers, self._rig.devices, strict=True):
+            if (timeline := reader.timeline) is None:
+                taken = False, True
+            else:
+                cursor = timeline.align(self._begins)
+                taken = timeline.take(samples[device.columns])
+                if taken[0] and ended is None:
+                    ended = timeline.start + (cursor + STEP_SAMPLES) / RATE_HZ
+            valid.append(taken[0])
+            gap.append(taken[1] and not self._first)
+        self._begins = ended = self._begins + STEP_S if ended is None else ended
+        self._first = False
+        unix, losses = ended + time.time() - clock.now(), self._losses(valid, skipped)
+        return Block(samples, tuple(valid), tuple(gap), unix, ended, skipped, losses)
 
+    def _awaited(self) -> list[Reader]:
+        """The devices that should yet deliver the next step."""
+        awaited, leading = [], True
+        for reader in self._readers:
+            if (timeline := reader.timeline) is None:
+                continue
+            if leading and reader.fault is None and (timeline.cursor or 0) > 0:
+                # The leader never slips: the others follow its clock.
+                self._begins = timeline.start + (timeline.cursor or 0) / RATE_HZ
+                leading = False
+            if timeline.align(self._begins) + STEP_SAMPLES > timeline.written and not reader.fault:
+                awaited.append(reader)
+        return awaited
 
-def _block(timelines: list[Timeline], steps: int) -> Block:
-    samples, valid, gap = zip(*(timeline.take() for timeline in timelines), strict=True)
-    now = time.monotonic()
-    unix_offset = time.time() - now
-    ends = (now if t.start is None else t.start + steps * STEP_S for t in timelines)
-    return Block(np.concatenate(samples), valid, gap, tuple(end + unix_offset for end in ends))
+    def _wait(self, awaited: Callable[[], list[Reader]], slices: int) -> None:
+        while late := awaited():
+            if slices:
+                slices -= not clock.wait(self._changed, _SLICE_S)
+            else:
+                for reader in late:
+                    reader.lose(reader.silence())
+
+    def _any_whole(self) -> bool:
+        timelines = (reader.timeline for reader in self._readers if reader.timeline)
+        return any(timeline.whole(timeline.align(self._begins)) for timeline in timelines)
+
+    def _skip(self) -> int:
+        """Jump to the present, if the loop is far behind or has only lost audio to catch up on."""
+        lag_s = clock.now() - self._begins - STEP_S
+        if lag_s < _CATCH_UP_S or (lag_s < _MOST_LAG_S and self._any_whole()):
+            return 0
+        skipped = int(lag_s / STEP_S)
+        self._begins += skipped * STEP_S
+        for reader in self._readers:
+            if reader.timeline is not None:
+                reader.timeline.align(self._begins)
+        if any(reader.fault is None for reader in self._readers):
+            _log.warning("Dropped %.1f s of audio to catch up.", skipped * STEP_S)
+        return skipped
+
+    def _losses(self, valid: list[bool], skipped: int) -> Losses:
+        lost = tuple(reader.name for reader in self._readers if reader.fault)
+        if len(lost) < len(valid):
+            self._dropped += skipped + (valid.count(False) > len(lost))
+        overruns = sum(reader.overruns for reader in self._readers)
+        return Losses(overruns, round(self._dropped * STEP_S, 3), lost)

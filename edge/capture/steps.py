@@ -1,10 +1,11 @@
-"""Resampling a stream and cutting it into steps, for files and devices alike."""
+"""Cutting a stream that is not live into steps."""
 
 from collections import deque
 
 import numpy as np
 
-from hearwhere.edge.conventions import RATE_HZ, STEP_SAMPLES, Floats
+from hearwhere.edge.capture.resampling import Resampler
+from hearwhere.edge.conventions import STEP_SAMPLES, Floats
 
 
 class StepCutter:
@@ -12,22 +13,19 @@ class StepCutter:
 
     def __init__(self, channels: int, rate_hz: int) -> None:
         self.ready: deque[Floats] = deque()
-        self._pending = np.zeros((0, channels), np.float32)
-        self._resampler = None
-        if rate_hz != RATE_HZ:
-            import soxr
-
-            self._resampler = soxr.ResampleStream(rate_hz, RATE_HZ, channels)
+        self._resample = Resampler(channels, rate_hz)
+        self._step = np.empty((channels, STEP_SAMPLES), np.float32)
+        self._filled = 0
 
     def push(self, frames: Floats, last: bool = False) -> None:
         """Take float32 frames (sample, channel). With `last`, what is left makes a short step."""
-        if self._resampler is not None:
-            frames = self._resampler.resample_chunk(np.ascontiguousarray(frames), last=last)
-        if len(self._pending):
-            frames = np.concatenate([self._pending, frames])
-        whole = len(frames) // STEP_SAMPLES * STEP_SAMPLES
-        steps = frames[:whole].reshape(-1, STEP_SAMPLES, frames.shape[1])
-        self.ready.extend(steps.swapaxes(1, 2).copy())
-        self._pending = frames[whole:].copy()
-        if last and len(self._pending):
-            self.ready.append(self._pending.T.copy())
+        samples = self._resample(frames, last)
+        while count := min(samples.shape[1], STEP_SAMPLES - self._filled):
+            self._step[:, self._filled : self._filled + count] = samples[:, :count]
+            samples, self._filled = samples[:, count:], self._filled + count
+            if self._filled == STEP_SAMPLES:
+                self.ready.append(self._step)
+                self._step, self._filled = np.empty_like(self._step), 0
+        if last and self._filled:
+            self.ready.append(self._step[:, : self._filled].copy())
+            self._filled = 0

@@ -1,6 +1,5 @@
 """`edge-localize delays`."""
 
-import sys
 from pathlib import Path
 
 import click
@@ -44,11 +43,12 @@ def delays(
     from hearwhere.edge.capture.files import file_blocks
     from hearwhere.edge.hearing.pair_delays import pair_delays
     from hearwhere.edge.methods.base import Options
-    from hearwhere.edge.outputs.lines import LINE_VERSION, LineWriter
+    from hearwhere.edge.outputs.lines import LINE_VERSION
+    from hearwhere.edge.outputs.stdout import Stdout
     from hearwhere.edge.rig.load import load_rig
 
-    rig, stdout = load_rig(rig_file), LineWriter(sys.stdout.buffer, "stdout")
+    rig, stdout = load_rig(rig_file), Stdout()
     blocks = file_blocks(recording, rig)
     for step in pair_delays(rig, blocks, method, Options(model, backend), pairs):
         line = {"t": step.t, "pairs": step.pairs, "version": LINE_VERSION}
-        stdout.write(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
+        stdout.put(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))

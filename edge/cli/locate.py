@@ -32,15 +32,16 @@ def locate(
     from hearwhere.edge.locate import Locator
     from hearwhere.edge.methods.base import Options
     from hearwhere.edge.methods.registry import load_method
-    from hearwhere.edge.outputs.lines import LineWriter, clip_line
+    from hearwhere.edge.outputs.lines import clip_line
+    from hearwhere.edge.outputs.stdout import Stdout
     from hearwhere.edge.rig.load import load_rig
 
     rig = load_rig(rig_file)
     locator = Locator(rig, load_method(method, rig, Options(model, backend)))
-    stdout, status = LineWriter(sys.stdout.buffer, "stdout"), 0
+    stdout, status = Stdout(), 0
     for clip in clips:
         try:
-            stdout.write(
+            stdout.put(
                 clip_line(clip, locator(functools.partial(file_blocks, clip, rig), keep_steady))
             )
         except InputError as error:

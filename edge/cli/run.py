@@ -1,40 +1,101 @@
-"""`edge-localize run`."""
+"""`edge-localize run` and `record`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
-from hearwhere.edge.cli.options import PATH, keep_steady_option, method_options, rig_argument
+from hearwhere.edge.cli.options import (
+    PATH,
+    Command,
+    keep_steady_option,
+    method_options,
+    rig_argument,
+)
+from hearwhere.edge.outputs.registry import OUTPUTS
+
+
+def _daemon_options(*left_out: str) -> Any:
+    options = [
+        click.option(
+            "--duration", type=click.FloatRange(0, min_open=True), help="Seconds of audio."
+        ),
+        click.option("--quiet", is_flag=True, help="Write no lines to stdout."),
+        *(
+            click.option(
+                f"--{name}", metavar=entry.metavar, help=entry.help, **_bare_form(entry.bare)
+            )
+            for name, entry in OUTPUTS.items()
+            if name not in left_out
+        ),
+        click.option(
+            "--log-size",
+            type=click.FloatRange(0.01, 1e9),
+            metavar="MB",
+            help="The cap on a log with its older parts.  [default: 500 live, none in replay]",
+        ),
+        keep_steady_option,
+        method_options,
+    ]
+
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _bare_form(value: str | None) -> dict[str, Any]:
+    return {} if value is None else {"is_flag": False, "flag_value": value}
 
 
 @click.command()
 @rig_argument
 @click.option("--input", "recording", type=PATH, help="Replay this recording, as fast as it goes.")
+@click.option("--real-time", is_flag=True, help="With --input: replay at the pace of capture.")
 @click.option("--poses", type=PATH, help="With --input: a CSV file of t,x,y,yaw_deg.")
-@click.option("--duration", type=click.FloatRange(0, min_open=True), help="Seconds of audio.")
-@click.option("--log", type=PATH, help="Append the lines to this file too.")
-@keep_steady_option
-@method_options
-def run(
+@_daemon_options()
+def run(**options: Any) -> None:
+    """Listen, and write one JSON line of sources every 64 ms."""
+    if options["recording"] is None and options["poses"] is not None:
+        raise click.UsageError("--poses goes with --input. Send live poses to --socket.")
+    if options["recording"] is None and options["real_time"]:
+        raise click.UsageError("--real-time goes with --input.")
+    _serve(**options)
+
+
+@click.command()
+@rig_argument
+@click.argument("record", metavar="FILE.wav")
+@_daemon_options("record")
+def record(**options: Any) -> None:
+    """Like run, and save the audio with its rig, so that a replay gives the same sources."""
+    _serve(**options)
+
+
+def _serve(
     rig_file: Path,
-    recording: Path | None,
-    poses: Path | None,
-    duration: float | None,
-    log: Path | None,
-    keep_steady: bool,
     method: str,
     model: Path | None,
     backend: str,
+    duration: float | None,
+    log_size: float | None,
+    **options: Any,
 ) -> None:
-    """Listen, and write one JSON line of sources every 64 ms."""
-    if poses is not None and recording is None:
-        raise click.UsageError("--poses goes with --input. Give live poses through the Python API.")
+    import signal
 
-    from hearwhere.edge.daemon.loop import serve
-    from hearwhere.edge.methods.base import Options
-    from hearwhere.edge.methods.registry import load_method
-    from hearwhere.edge.rig.load import load_rig
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        from hearwhere.edge.daemon.loop import Job, serve
+        from hearwhere.edge.methods.base import Options
+        from hearwhere.edge.methods.registry import load_method
+        from hearwhere.edge.rig.load import load_rig
 
-    rig = load_rig(rig_file)
-    chosen = load_method(method, rig, Options(model, backend))
-    serve(rig, chosen, recording, poses, duration, log, keep_steady)
+        targets = {name: options.pop(name.replace("-", "_")) for name in OUTPUTS}
+        outputs = {name: target for name, target in targets.items() if target is not None}
+        job = Job(duration_s=duration, outputs=outputs, log_mb=log_size, **options)
+        rig = load_rig(rig_file)
+        serve(rig, load_method(method, rig, Options(model, backend)), job)
+    except KeyboardInterrupt:
+        pass

@@ -1,53 +1,141 @@
 """Moving blocks from a source through the localizer to the outputs."""
 
+import os
 import signal
-import sys
-from collections.abc import Generator
+import time
+from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from hearwhere.edge.capture import clock
 from hearwhere.edge.capture.block import Block
 from hearwhere.edge.capture.files import file_blocks, open_audio
-from hearwhere.edge.capture.live import live_blocks
 from hearwhere.edge.capture.pose_file import read_poses
+from hearwhere.edge.conventions import RATE_HZ, STEP_S
+from hearwhere.edge.daemon.messages import patient_messages
 from hearwhere.edge.daemon.warm_up import warm_up
+from hearwhere.edge.errors import InputError
 from hearwhere.edge.localizer import Localizer
 from hearwhere.edge.methods.base import Method
-from hearwhere.edge.outputs.lines import LineWriter, open_log, step_line
+from hearwhere.edge.outputs.base import Context, Output
+from hearwhere.edge.outputs.lines import step_line
+from hearwhere.edge.outputs.registry import open_output
+from hearwhere.edge.outputs.stdout import Stdout
 from hearwhere.edge.rig.model import Rig
 
 
-def serve(
-    rig: Rig,
-    method: Method,
-    recording: Path | None,
-    poses: Path | None,
-    duration_s: float | None,
-    log: Path | None,
-    keep_steady: bool,
-) -> None:
-    """Run until the audio or `duration_s` ends, or until SIGINT or SIGTERM."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    localizer = Localizer(rig, method, keep_steady)
-    if recording is not None and poses is not None:
-        with open_audio(recording) as sound:
+@dataclass(frozen=True)
+class Job:
+    """The options of `run`."""
+
+    recording: Path | None = None
+    poses: Path | None = None
+    real_time: bool = False  # replay at the pace of capture
+    duration_s: float | None = None
+    keep_steady: bool = False
+    quiet: bool = False
+    outputs: Mapping[str, str] = field(default_factory=dict)  # names in the registry, to values
+    log_mb: float | None = None
+
+
+def serve(rig: Rig, method: Method, job: Job, blocks: Iterable[Block] | None = None) -> None:
+    """Run until the audio or the duration ends, or until SIGINT or SIGTERM.
+
+    `blocks` stand in for the job's recording.
+    """
+    localizer = Localizer(rig, method, job.keep_steady)
+    live = job.recording is None and blocks is None
+    if job.recording is not None and job.poses is not None:
+        with open_audio(job.recording) as sound:
             audio_s = sound.frames / sound.samplerate
-        for pose in read_poses(poses, min(audio_s, duration_s or audio_s)):
+        for pose in read_poses(job.poses, min(audio_s, job.duration_s or audio_s)):
             localizer.add_pose(*pose)
-    with ExitStack() as stack, suppress(KeyboardInterrupt):
-        writers = [LineWriter(sys.stdout.buffer, "stdout")]
-        if log is not None:
-            writers.insert(0, LineWriter(stack.enter_context(open_log(log)), str(log)))
-        for block in stack.enter_context(closing(_blocks(rig, method, recording))):
-            step = localizer.step(block)
-            line = step_line(step)
-            for writer in writers:
-                writer.write(line)
-            if duration_s is not None and step.t >= duration_s:
-                break
+    context = Context(rig, live or job.real_time, localizer.add_pose, job.log_mb)
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        if context.live:
+            stack.enter_context(patient_messages())
+        outputs: dict[str, Output] = {}
+
+        def get_ready() -> None:
+            for name, target in job.outputs.items():
+                outputs[name] = stack.enter_context(closing(open_output(name, target, context)))
+            if not job.quiet:
+                outputs["stdout"] = stack.enter_context(closing(Stdout(context.live)))
+            if context.live:
+                warm_up(rig, method)
+
+        if live:
+            from hearwhere.edge.capture.live import live_blocks
+
+            blocks = stack.enter_context(closing(live_blocks(rig, get_ready)))
+        else:
+            if job.recording is not None:
+                blocks = stack.enter_context(closing(file_blocks(job.recording, rig)))
+            blocks = _replayed(blocks or (), get_ready, job.real_time)
+        _pump(blocks, localizer, outputs, job.duration_s, stack)
 
 
-def _blocks(rig: Rig, method: Method, recording: Path | None) -> Generator[Block, None, None]:
-    if recording is None:
-        return live_blocks(rig, before_start=lambda: warm_up(rig, method))
-    return file_blocks(recording, rig)
+def _replayed(
+    blocks: Iterable[Block], get_ready: Callable[[], None], real_time: bool
+) -> Generator[Block, None, None]:
+    """Outputs are opened only once the recording has proved readable."""
+    due = None
+    for block in blocks:
+        if due is None:
+            get_ready()
+            due = clock.now()
+        if real_time:
+            due += block.skipped * STEP_S + block.samples.shape[1] / RATE_HZ
+            clock.sleep(max(due - clock.now(), 0))
+            block = replace(block, time=time.time() + due - clock.now(), ended=due)
+        yield block
+
+
+def _pump(
+    blocks: Iterable[Block],
+    localizer: Localizer,
+    outputs: dict[str, Output],
+    duration_s: float | None,
+    stack: ExitStack,
+) -> None:
+    notifier, stop = None, _Stop()
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        from hearwhere.edge.daemon.systemd import Notifier
+
+        notifier = stack.enter_context(closing(Notifier(address)))
+    heard = False
+    for block in blocks:
+        stop.patient = block.ended is not None
+        for output in outputs.values():
+            output.receive()
+        step = localizer.step(block)
+        if block.ended is not None:
+            step.health.failing_outputs = tuple(n for n, out in outputs.items() if out.failing)
+            step.health.lag_s = round(max(clock.now() - block.ended, 0.0), 4)
+        line = step_line(step)
+        for output in outputs.values():
+            output.write(step, line)
+        if notifier is not None:
+            notifier.stepped(step.t, step.health)
+        heard = heard or any(block.valid)
+        if stop.asked:
+            return
+        if duration_s is not None and step.t >= duration_s:
+            if not heard and block.ended is not None:
+                raise InputError("No device gave any audio. `edge-localize doctor` says why.")
+            return
+
+
+class _Stop:
+    """A live loop ends between steps, with no lock held. Anything else is interrupted at once."""
+
+    def __init__(self) -> None:
+        self.asked = self.patient = False
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self._ask)
+
+    def _ask(self, number: int, frame: object) -> None:
+        if self.asked or not self.patient:
+            raise KeyboardInterrupt
+        self.asked = True

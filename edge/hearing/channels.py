@@ -1,4 +1,4 @@
-"""Undoing the microphones' calibrated gains and delays."""
+"""Picking the microphones' channels, and undoing their calibrated signs, gains and delays."""
 
 import numpy as np
 
@@ -13,6 +13,10 @@ class Corrector:
     """With any delay in the rig, all channels come out 1.5 ms late."""
 
     def __init__(self, rig: Rig) -> None:
+        in_order = np.array_equal(rig.columns, np.arange(rig.width))
+        self._columns = None if in_order else rig.columns
+        signs = np.concatenate([array.signs for array in rig.arrays]).astype(np.float32)[:, None]
+        self._signs = signs if (signs < 0).any() else None
         gains = 10 ** (-np.concatenate([array.gains_db for array in rig.arrays]) / 20)
         late = np.concatenate([array.delays_us for array in rig.arrays]) * 1e-6 * RATE_HZ
         taps = np.ones((len(gains), 1))
@@ -26,12 +30,17 @@ class Corrector:
         self._needed = late.any() or (gains != 1).any()
         self._recent = np.zeros((len(gains), taps.shape[1] - 1 + STEP_SAMPLES), np.float32)
 
+    def microphones(self, samples: Floats) -> Floats:
+        """The microphones' rows of a block, the right way up but otherwise raw."""
+        raw = samples if self._columns is None else samples[self._columns]
+        return raw if self._signs is None else raw * self._signs
+
     def restart(self) -> None:
         """The next samples do not follow the last ones."""
         self._recent[:] = 0
 
     def __call__(self, samples: Floats) -> Floats:
-        """Corrected samples (mic, sample)."""
+        """`microphones`, with their gains and delays undone."""
         return _filter(samples, self._taps, self._recent) if self._needed else samples
 
 

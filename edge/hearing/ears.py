@@ -41,14 +41,14 @@ class Ears:
         self._ears = [
             _Ear(devices, part, method.listen(part), PlaybackGate()) for part, devices in wiring
         ]
-        self._in_order = np.array_equal(rig.columns, np.arange(rig.width))
         self.sensors = self._sensors()
         self.faults: dict[str, dict[str, str]] = {}  # array, then microphone, to its fault
+        self.bad_channels: tuple[int, ...] = ()  # the same, as channels of a recording
         self.forget(keep_steady)
 
     def hear(self, block: Block, studied: bool = False) -> dict[int, Votes]:
         """Votes by listener, from those that have audio. A `studied` clip's faults are known."""
-        heard, raw = {}, self._microphones(block)
+        heard, raw = {}, self._corrector.microphones(block.samples)
         if not studied:
             self._watch_health(block, raw, forgiving=True)
         for index, ear, samples in self._samples(block, raw):
@@ -59,7 +59,7 @@ class Ears:
 
     def study(self, block: Block) -> None:
         """Learn a clip's background and faults, ahead of hearing it."""
-        raw = self._microphones(block)
+        raw = self._corrector.microphones(block.samples)
         self._watch_health(block, raw, forgiving=False)
         for _, ear, samples in self._samples(block, raw):
             ear.listener.study(samples)
@@ -91,9 +91,6 @@ class Ears:
         playback = block.samples[list(self._rig.playback_columns)].sum(axis=0)
         return ear.playback.own_bands(playback, samples[0])
 
-    def _microphones(self, block: Block) -> Floats:
-        return block.samples if self._in_order else block.samples[self._rig.columns]
-
     def _watch_health(self, block: Block, raw: Floats, forgiving: bool) -> None:
         changed, loudest = False, max(health.power for health in self._health)
         for part, health in zip(self._rig.parts, self._health, strict=True):
@@ -117,19 +114,21 @@ class Ears:
 
     def _leave_out_faults(self) -> None:
         faults: dict[str, dict[str, str]] = {}
+        channels = []
         for part, health in zip(self._rig.parts, self._health, strict=True):
             name = self._rig.arrays[part.array].name
             first = sum(len(array.mics) for array in self._rig.arrays[: part.array])
             for mic in np.flatnonzero(health.faults):
                 number, fault = str(part.rows[mic] - first), FAULTS[health.faults[mic]]
                 faults.setdefault(name, {})[number] = fault
+                channels.append(int(self._rig.columns[part.rows[mic]]))
                 if number not in self.faults.get(name, {}):
                     _log.warning(
                         "Array %r: microphone %s (channel %d of the recording) is %s, and is left "
                         "out. Check its wiring and gain.",
-                        *(name, number, self._rig.columns[part.rows[mic]], fault),
+                        *(name, number, channels[-1], fault),
                     )
-        self.faults = faults
+        self.faults, self.bad_channels = faults, tuple(sorted(channels))
         if self._method.whole_rig:
             return
         for ear, whole, health in zip(self._ears, self._rig.parts, self._health, strict=True):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hearwhere.edge.capture.block import Block
-from hearwhere.edge.conventions import RATE_HZ, Ints
+from hearwhere.edge.conventions import RATE_HZ, STEP_SAMPLES, Ints
 from hearwhere.edge.errors import InputError
 from hearwhere.edge.features.pairs import LONGEST_DELAY, all_pairs
 from hearwhere.edge.hearing.channels import Corrector
@@ -79,8 +79,9 @@ def _steps(
     for block in blocks:
         if any(block.gap) or not all(block.valid):
             correlator.front.restart()
-        curves = correlator(correct(block.samples[rig.columns])) if all(block.valid) else {}
-        samples += block.samples.shape[1]
+        corrected = correct(correct.microphones(block.samples))
+        curves = correlator(corrected) if all(block.valid) else {}
+        samples += block.skipped * STEP_SAMPLES + block.samples.shape[1]
         delays = []
         for pair, (first, second) in enumerate(channels.tolist()):
             if pair in curves:

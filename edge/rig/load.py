@@ -167,6 +167,11 @@ def _array(table: ArrayKeys, device: int, columns: list[int]) -> Array:
                 f"array {table.name!r}: {key} has {len(values)} entries for {len(mics)} "
                 "microphones. Give one for each."
             )
+    if max(table.inverted, default=0) >= len(mics):
+        raise InputError(
+            f"array {table.name!r}: inverted is {table.inverted}, but its microphones are "
+            f"0-{len(mics) - 1}. Count them from 0, in the order of mics."
+        )
     return Array(
         name=str(table.name),
         device=device,
@@ -176,4 +181,5 @@ def _array(table: ArrayKeys, device: int, columns: list[int]) -> Array:
         rig_from_array=rotation(table.yaw_deg, table.pitch_deg, table.roll_deg),
         gains_db=np.array(table.gains_db or np.zeros(len(mics))),
         delays_us=np.array(table.delays_us or np.zeros(len(mics))),
+        signs=np.where(np.isin(np.arange(len(mics)), table.inverted), -1.0, 1.0),
     )

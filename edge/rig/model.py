@@ -40,6 +40,7 @@ class Array:
     rig_from_array: Floats  # (3, 3)
     gains_db: Floats  # (mic,) how loud each channel is; the runtime undoes it
     delays_us: Floats  # (mic,) how late each channel is; likewise
+    signs: Floats  # (mic,) -1 where a channel is inverted; likewise
 
     @cached_property
     def mics(self) -> Floats:

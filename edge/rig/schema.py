@@ -66,6 +66,7 @@ class ArrayKeys(HardwareKeys):
     roll_deg: Number = 0.0
     gains_db: list[Annotated[Number, Field(ge=-40, le=40)]] | None = None
     delays_us: list[Annotated[Number, Field(ge=-500, le=500)]] | None = None
+    inverted: list[Annotated[int, Field(ge=0, strict=True)]] = []
 
 
 class AreaKeys(Table):

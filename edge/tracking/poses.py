@@ -24,6 +24,11 @@ class Pose:
     yaw_std: float = 0.0
     place_std: float = 0.0
 
+    def rounded(self) -> dict[str, float]:
+        """As a line gives it."""
+        yaw_deg = math.degrees(wrapped(self.yaw))
+        return {"x": round(self.x, 3), "y": round(self.y, 3), "yaw_deg": round(yaw_deg, 2)}
+
     def turn(self) -> Floats:
         """(3, 3), fixed from rig."""
         cos, sin = math.cos(self.yaw), math.sin(self.yaw)
@@ -60,6 +65,7 @@ class PoseTrack:
 
     def __init__(self) -> None:
         self._rows: list[tuple[float, float, float, float]] = []
+        self._newest = (0.0, 0.0, 0.0)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -68,7 +74,12 @@ class PoseTrack:
         """Take a pose, in any order."""
         if not all(map(math.isfinite, (time, x, y, yaw_deg))):
             raise InputError(f"The pose {(time, x, y, yaw_deg)} is not finite. Give numbers.")
-        bisect.insort(self._rows, (time, x, y, math.radians(yaw_deg)))
+        self._newest = x, y, math.radians(yaw_deg)
+        bisect.insort(self._rows, (time, *self._newest))
+
+    def restart_at(self, time: float) -> None:
+        """The clock has been set, so old times mean nothing: go on from the last pose given."""
+        self._rows = [(time - _COAST_S, *self._newest)] if self._rows else []
 
     def at(self, time: float) -> Pose:
         """Interpolated, or carried on from the last poses. Much older poses are let go."""

@@ -41,6 +41,11 @@ class Tracker:
             for track in self._tracks:
                 track.rewire(sensors)
 
+    def wait(self, steps: int) -> None:
+        """Let steps pass unheard."""
+        for _ in range(min(steps, _HELD_STEPS + 1)):
+            self.step([], self._pose)
+
     def step(self, detections: list[Detection], pose: Pose = STILL) -> list[Source]:
         """The sources after a step's detections, most confident first."""
         self._step += 1

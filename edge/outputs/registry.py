@@ -1,0 +1,36 @@
+"""The outputs, by their option of `run`. One that is off is not imported."""
+
+import importlib
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from hearwhere.edge.outputs.base import Context, Output
+
+
+class Entry(NamedTuple):
+    """`opener` is `module:name` of a callable that takes the option's value and a `Context`."""
+
+    opener: str
+    metavar: str
+    help: str
+    bare: str | None = None  # the value of the option when given alone
+
+
+OUTPUTS = {
+    "log": Entry("log:Log", "FILE", "Append the lines to this file too."),
+    "socket": Entry("stream:Stream", "PATH|PORT", "Serve the lines, and take poses, on a socket."),
+    "view": Entry("view.server:View", "[PORT]", "Serve a live view to browsers.", bare="8642"),
+    "mcap": Entry("mcap:Mcap", "FILE", "Write ROS 2 messages to an MCAP file."),
+    "odas-tracked": Entry("odas:Tracked", "[HOST:]PORT", "Send ODAS's tracked sources there."),
+    "odas-potential": Entry("odas:Potential", "[HOST:]PORT", "Send its potential sources there."),
+    "record": Entry("audio:Audio", "FILE.wav", "Save the audio too, with the rig and poses."),
+}
+
+
+def open_output(name: str, target: str, context: "Context") -> "Output":
+    """Set up one of `OUTPUTS`."""
+    module, opener = OUTPUTS[name].opener.split(":")
+    output: Output = getattr(importlib.import_module(f"{__package__}.{module}"), opener)(
+        target, context
+    )
+    return output

@@ -1,0 +1,83 @@
+"""The lines on a socket for any number of clients, who may send the robot's poses back."""
+
+import logging
+import socket
+import time
+from pathlib import Path
+
+import orjson
+
+from hearwhere.edge.errors import InputError
+from hearwhere.edge.localizer import Step
+from hearwhere.edge.outputs.base import Context, Output
+from hearwhere.edge.outputs.hub import Client, Hub, parse_port
+
+_log = logging.getLogger(__name__)
+
+_KEYS = ("time", "x", "y", "yaw_deg")
+_LONGEST_LINE = 1024
+_POSES_A_STEP = 4  # the newest of a read are kept; a step uses two
+_SKEW_S = 10.0
+_FARTHEST_M = 1e7
+_FORM = 'Send one line a pose: {"time": UNIX_SECONDS, "x": METRES, "y": METRES, "yaw_deg": DEGREES}'
+
+
+class Stream(Output):
+    """`target` is a loopback port, or else the path of a Unix socket."""
+
+    def __init__(self, target: str, context: Context) -> None:
+        on_tcp = target.isdigit() or (":" in target and "/" not in target)
+        address = parse_port(target, "--socket") if on_tcp else Path(target)
+        self._hub = Hub(address, lambda connection: _Subscriber(connection, context))
+        if address == 0:
+            _log.info("Serving lines on port %d.", self._hub.port)
+
+    def receive(self) -> None:
+        """See `Output`."""
+        self._hub.serve()
+
+    def write(self, step: Step, line: bytes) -> None:
+        """See `Output`."""
+        for client in self._hub.clients:
+            client.send(line)
+
+    def close(self) -> None:
+        """See `Output`."""
+        self._hub.close()
+
+
+class _Subscriber(Client):
+    """The first bad line ends the connection, so a web page cannot slip a pose in as a POST."""
+
+    def __init__(self, connection: socket.socket, context: Context) -> None:
+        super().__init__(connection)
+        self._context, self._partial = context, b""
+
+    def received(self, data: bytes) -> None:
+        *lines, self._partial = (self._partial + data).split(b"\n")
+        try:
+            if max(map(len, [*lines, self._partial])) > _LONGEST_LINE:
+                raise InputError(f"A line is over {_LONGEST_LINE} bytes. {_FORM}")
+            lines = [line for line in lines if line.strip()]
+            for line in lines[:1] + lines[1:][-_POSES_A_STEP:]:
+                self._context.add_pose(*_pose(line))
+        except InputError as error:
+            self.send_last(orjson.dumps({"error": str(error)}, option=orjson.OPT_APPEND_NEWLINE))
+
+
+def _pose(line: bytes) -> list[float]:
+    try:
+        fields = orjson.loads(line)
+        pose = [({"time": time.time()} | fields)[key] for key in _KEYS]
+    except (orjson.JSONDecodeError, TypeError, KeyError):
+        raise InputError(f"That is not a pose. {_FORM}") from None
+    if not all(type(value) in (int, float) for value in pose) or fields.keys() - _KEYS:
+        raise InputError(f"That is not a pose. {_FORM}")
+    if max(map(abs, pose[1:])) > _FARTHEST_M:
+        raise InputError(f"The pose is beyond {_FARTHEST_M:g}. Give metres and degrees.")
+    if abs(pose[0] - time.time()) > _SKEW_S:
+        raise InputError(
+            f"The pose's time is {pose[0]}, but the Unix time here is {time.time():.1f}. "
+            "Give seconds on this machine's clock, or leave time out to mean now."
+        )
+    return pose
