@@ -32,10 +32,10 @@ class Health:
 class Evidence:
     """What a step's sources were made from, for outputs that show it. The next step reuses it."""
 
-    block: Block
-    sensors: Sensors
-    votes: dict[int, Votes]  # by listener
-    detections: list[Detection]
+    block: Block = field(init=False)
+    sensors: Sensors = field(init=False)
+    votes: dict[int, Votes] = field(init=False)  # by listener
+    detections: list[Detection] = field(init=False)
 
 
 @dataclass(slots=True)
@@ -58,6 +58,7 @@ class Localizer:
         self._ears = Ears(rig, method, keep_steady)
         self._tracker = Tracker(self._ears.sensors)
         self._poses = PoseTrack()
+        self._evidence = Evidence()  # one for all steps, so that keeping steps keeps no audio
         self._samples = 0
         self._unix_start: float | None = None
 
@@ -75,6 +76,9 @@ class Localizer:
         self._samples += block.skipped * STEP_SAMPLES + block.samples.shape[1]
         t = self._samples / RATE_HZ
         pose, detections = self._pose(block, t), ears.sensors.detect(votes)
+        evidence = self._evidence
+        evidence.block, evidence.sensors = block, ears.sensors
+        evidence.votes, evidence.detections = votes, detections
         return Step(
             t,
             block.time,
@@ -82,7 +86,7 @@ class Localizer:
             ears.faults,
             Health(losses.overruns, losses.dropped_s, losses.lost, ears.bad_channels),
             None if pose is STILL else pose,
-            Evidence(block, ears.sensors, votes, detections),
+            evidence,
         )
 
     def _pose(self, block: Block, t: float) -> Pose:

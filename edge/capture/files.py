@@ -16,7 +16,7 @@ from hearwhere.edge.conventions import RATE_HZ, Floats
 from hearwhere.edge.errors import InputError
 from hearwhere.edge.rig.model import Rig
 
-_RATES_HZ = (8000, 192_000)
+RATES_HZ = (8000, 192_000)
 _CHUNK = 16_384
 # Recorders that do not know the length in advance write about 2 or 4 GiB in the header.
 _UNKNOWN_LENGTH = 0x7F00_0000
@@ -85,7 +85,7 @@ def _header_fault(sound: soundfile.SoundFile) -> str | None:
             "its header says that it holds no audio. If the recorder was killed, "
             "repair it with `sox --ignore-length IN.wav OUT.wav`."
         )
-    if not _RATES_HZ[0] <= sound.samplerate <= _RATES_HZ[1]:
+    if not RATES_HZ[0] <= sound.samplerate <= RATES_HZ[1]:
         return f"its rate is {sound.samplerate} Hz. Record at 8 to 192 kHz."
     return None
 
