@@ -1,23 +1,21 @@
 """Both back ends. Engines are really built, by TensorRT-RTX; running one needs a stand-in."""
 
-import ctypes
+import re
 import sys
-import types
 
 import numpy as np
-import onnx
 import pytest
+from fakegpu import tensorrt_on_host, trt
 from numpy.testing import assert_allclose
-from onnx.reference import ReferenceEvaluator
 
-from hearwhere.edge.errors import HearwhereError
-from hearwhere.edge.inference.backend import open_backend
+from hearwhere.edge.errors import HearwhereError, InputError
+from hearwhere.edge.inference.backend import log_choices, open_backend
 from hearwhere.edge.inference.model_file import SHIPPED, read_model
+from hearwhere.edge.inference.onnx_header import read_header
 from hearwhere.edge.inference.tensorrt_engine import build_engine
-from hearwhere.edge.inference.tensorrt_runner import TensorRtBackend
 
-trt = pytest.importorskip("tensorrt_rtx_bindings")
-real_driver = pytest.importorskip("cuda.bindings.driver")
+onnx = pytest.importorskip("onnx")
+ReferenceEvaluator = pytest.importorskip("onnx.reference").ReferenceEvaluator
 
 MODELS = sorted(SHIPPED.glob("*.onnx"))
 DEFAULT = SHIPPED / "direct-path.onnx"
@@ -48,77 +46,9 @@ def test_a_model_that_tensorrt_rejects_gives_its_reason(tmp_path):
         build_engine(trt, trt.Logger(trt.Logger.INTERNAL_ERROR), read_model(tmp_path / "odd.onnx"))
 
 
-class HostDriver:
-    """CUDA's driver calls on host memory. Work queued on the stream runs only when synchronized."""
-
-    def __init__(self):
-        self.memory, self.queue, self.recording = [], [], None
-
-    def __getattr__(self, name):
-        real = getattr(real_driver, name)  # so that a misspelt name fails
-        if not name.startswith("cu"):
-            return real
-        act = getattr(type(self), f"_{name}", lambda *arguments: 1)
-        return lambda *arguments: (real_driver.CUresult.CUDA_SUCCESS, act(self, *arguments))
-
-    def enqueue(self, work):
-        (self.queue if self.recording is None else self.recording).append(work)
-
-    def _cuMemAlloc(self, size):
-        self.memory.append(ctypes.create_string_buffer(size))
-        return ctypes.addressof(self.memory[-1])
-
-    def _cuMemcpyHtoDAsync(self, target, source, size, stream):
-        self.enqueue(lambda: ctypes.memmove(target, source, size))
-
-    _cuMemAllocHost, _cuMemcpyDtoHAsync = _cuMemAlloc, _cuMemcpyHtoDAsync
-
-    def _cuStreamBeginCapture(self, stream, mode):
-        self.recording = []
-
-    def _cuStreamEndCapture(self, stream):
-        graph, self.recording = self.recording, None
-        return graph
-
-    def _cuGraphInstantiate(self, graph, flags):
-        return graph
-
-    def _cuGraphLaunch(self, graph, stream):
-        self.queue += graph
-
-    def _cuStreamSynchronize(self, stream):
-        while self.queue:
-            self.queue.pop(0)()
-
-
-def tensorrt_on_host(model):
-    """The real builder, with ONNX Runtime standing in for the execution context."""
-    driver, addresses, network = HostDriver(), {}, open_backend(model, "onnxruntime")
-
-    def view(name, shape):
-        return np.ctypeslib.as_array(
-            ctypes.cast(addresses[name], ctypes.POINTER(ctypes.c_float)), shape
-        )
-
-    def work():
-        view("output", model.output_shape)[:] = network.infer(view("features", model.input_shape))
-
-    context = types.SimpleNamespace(
-        set_tensor_address=lambda name, address: bool(addresses.setdefault(name, address)),
-        execute_async_v3=lambda stream: driver.enqueue(work) is None,
-    )
-    modes = {"output": trt.TensorIOMode.OUTPUT, "features": trt.TensorIOMode.INPUT}
-    engine = types.SimpleNamespace(
-        create_execution_context=lambda: context,
-        num_io_tensors=2,
-        get_tensor_name=list(modes).__getitem__,
-        get_tensor_mode=modes.__getitem__,
-    )
-    runtime = types.SimpleNamespace(deserialize_cuda_engine=lambda built: engine)
-    pairs = {trt.IExecutionContext: context, trt.ICudaEngine: engine, trt.Runtime: runtime}
-    assert all(hasattr(real, name) for real, fake in pairs.items() for name in vars(fake))
-    module = types.SimpleNamespace(**{**vars(trt), "Runtime": lambda logger: runtime})
-    return TensorRtBackend(model, module, driver)
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
 
 
 @pytest.mark.parametrize(
@@ -141,6 +71,27 @@ def test_only_auto_falls_back_and_it_says_why(tmp_path, monkeypatch, caplog):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "tensorrt", raising=False)
     assert type(open_backend(read_model(DEFAULT), "auto")).__name__ == "OnnxRuntimeBackend"
+    caplog.set_level("INFO", "hearwhere")
+    log_choices()
     assert "libnvdla_compiler.so" in caplog.text
+    assert re.search(r"direct-path.onnx runs on ONNX Runtime 1.*TensorRT failed", caplog.text)
     with pytest.raises(HearwhereError, match="libnvdla_compiler"):
         open_backend(read_model(DEFAULT), "tensorrt")
+
+
+@pytest.mark.parametrize("path", MODELS, ids=lambda path: path.stem)
+def test_the_header_is_what_onnx_reads(path):
+    proto = onnx.load(path)
+    ends = (proto.graph.input[0], proto.graph.output[0])
+    shapes = [tuple(size.dim_value for size in end.type.tensor_type.shape.dim) for end in ends]
+    metadata = {entry.key.encode(): entry.value.encode() for entry in proto.metadata_props}
+    assert read_header(path.read_bytes()) == (metadata, *shapes)
+
+
+def test_a_cut_or_foreign_file_is_refused(tmp_path):
+    whole, rng = DEFAULT.read_bytes(), np.random.default_rng(0)
+    cut = [whole[:end] for end in rng.integers(0, len(whole), 100)]
+    for content in [*cut, *(rng.bytes(size) for size in range(200)), b"\x38\x05\x70\x05"]:
+        (tmp_path / "bad.onnx").write_bytes(content)
+        with pytest.raises(InputError, match="damaged"):
+            read_model(tmp_path / "bad.onnx")

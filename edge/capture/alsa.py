@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 
 from hearwhere.edge.capture import clock
+from hearwhere.edge.capture.cards import alsa_names
 from hearwhere.edge.capture.formats import DECODERS
+from hearwhere.edge.capture.mixer import set_controls
+from hearwhere.edge.capture.rotation import Unrotator
 from hearwhere.edge.conventions import RATE_HZ, Floats
 from hearwhere.edge.errors import HearwhereError, InputError
 from hearwhere.edge.rig.model import Device
@@ -14,6 +17,7 @@ from hearwhere.edge.rig.model import Device
 # Some drivers tell of new frames only once a period. The buffer is the most lag that can build up.
 _PERIOD_S, _PERIODS = 0.016, 48
 
+_ABSENT_REMEDY = "Plug it in, and check its name against `edge-localize devices`."
 _OPEN_REMEDIES = {
     "busy": "Another program holds it: stop that one (`fuser -v /dev/snd/*` names it).",
     "Permission": "Add this user to the audio group, and log in again.",
@@ -33,7 +37,11 @@ class AlsaDevice:
 
     def __init__(self, device: Device, rig_origin: str) -> None:
         self._alsa = _import_alsaaudio()
-        self.name, self._width = device.name, device.width
+        self.name, self._width = str(device.name), device.width
+        names = alsa_names(self.name)
+        if names is None or not set_controls(names[1], device.mixer):
+            raise Absent(f"Cannot open {self.name}: No such device. {_ABSENT_REMEDY}")
+        self._pcm_name = names[0]
         self._pcm, granted = self._open(
             device, device.rate_hz or RATE_HZ, device.format or "S32_LE"
         )
@@ -51,21 +59,24 @@ class AlsaDevice:
         for field, key in keys.items():
             if granted[field] != wanted[field]:
                 self._pcm.close()
+                firmware = f"{device.firmware} " if device.firmware else ""
                 raise InputError(
                     f"{self.name} gives {field.removesuffix('_name')} {granted[field]}, but "
-                    f"{rig_origin} needs {wanted[field]}. If the device and firmware are right, "
-                    f"set {key} = {granted[field]!r} there, and check its channels."
+                    f"{rig_origin} needs {wanted[field]}. {firmware}If the device and firmware are "
+                    f"right, set {key} = {granted[field]!r} in the rig, and check its channels."
                 )
         self.rate_hz: int = rate_hz
         self._decode = DECODERS[format_name]
         self._period: int = granted["period_size"]
+        slots = device.slots
+        self.unrotator = slots and Unrotator(slots, device.width, rate_hz, self.name)
 
     def _open(self, device: Device, rate_hz: int, format_name: str) -> tuple[Any, dict[str, Any]]:
         try:
             pcm = self._alsa.PCM(
                 self._alsa.PCM_CAPTURE,
                 self._alsa.PCM_NONBLOCK,
-                device=device.name,
+                device=self._pcm_name,
                 channels=device.width,
                 rate=rate_hz,
                 format=getattr(self._alsa, f"PCM_FORMAT_{format_name}"),
@@ -76,10 +87,10 @@ class AlsaDevice:
             cause = str(error).rpartition(" [")[0] or str(error)
             remedy = next(
                 (remedy for word, remedy in _OPEN_REMEDIES.items() if word in cause),
-                "Plug it in, and check its name against `arecord -L`.",
+                _ABSENT_REMEDY,
             )
             # ENOENT is also what a name that ALSA has never heard of gives.
-            absent = "No such device" in cause or ("No such" in cause and "hw:" in str(device.name))
+            absent = "No such device" in cause or ("No such" in cause and "hw:" in self._pcm_name)
             fault = Absent if absent else InputError
             raise fault(f"Cannot open {device.name}: {cause}. {remedy}") from error
         return pcm, pcm.info()
@@ -94,6 +105,8 @@ class AlsaDevice:
             while count == self._period and total < wanted:
                 count, data = self._pcm.read()
                 if count == -errno.EPIPE:
+                    if self.unrotator is not None:
+                        self.unrotator.restart()
                     raise Overrun
                 pieces.append(data)
                 total += max(count, 0)
@@ -110,7 +123,7 @@ class AlsaDevice:
         frames = self._decode(b"".join(pieces)).reshape(-1, self._width)
         if not np.isfinite(frames).all():
             raise InputError(f"{self.name} gives NaN samples. Check the format in the rig file.")
-        return frames, ended
+        return (frames if self.unrotator is None else self.unrotator(frames)), ended
 
     def close(self) -> None:
         """Release the device."""

@@ -20,9 +20,13 @@ _MODULES = {
 }
 BACKENDS = ("auto", *_MODULES)
 
+_choices: dict[str, str] = {}  # for each model that has been opened, what runs it and why
+
 
 class Backend(Protocol):
     """Runs one model."""
+
+    description: str  # the library, its version and the processor
 
     def infer(self, features: "Floats") -> "Floats":
         """The output for float32 `features`. It is overwritten by the next call."""
@@ -31,12 +35,29 @@ class Backend(Protocol):
 
 def open_backend(model: "ModelFile", name: str = "auto") -> Backend:
     """A back end that was named and fails is an error; only `auto` falls back, saying why."""
-    if name == "auto":
-        if importlib.util.find_spec("tensorrt") is not None:
-            try:
-                return open_backend(model, "tensorrt")
-            except HearwhereError as error:
-                _log.warning("Using ONNX Runtime instead. %s", error)
-        name = "onnxruntime"
+    if name != "auto":
+        return _open(model, name, "it was asked for")
+    if not tensorrt_is_installed():
+        return _open(model, "onnxruntime", "this Python has no TensorRT")
+    try:
+        return _open(model, "tensorrt", "it is installed and works")
+    except HearwhereError as error:
+        _log.warning("Using ONNX Runtime instead of TensorRT. %s", error)
+    return _open(model, "onnxruntime", "TensorRT failed")
+
+
+def tensorrt_is_installed() -> bool:
+    """Whether `auto` tries it."""
+    return importlib.util.find_spec("tensorrt") is not None
+
+
+def log_choices() -> None:
+    """Say what runs each model that has been opened, and why."""
+    for model, choice in _choices.items():
+        _log.info("%s runs on %s.", model, choice)
+
+
+def _open(model: "ModelFile", name: str, reason: str) -> Backend:
     backend: Backend = importlib.import_module(_MODULES[name]).open_model(model)
+    _choices[model.path.name] = f"{backend.description}, because {reason}"
     return backend

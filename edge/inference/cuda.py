@@ -29,7 +29,7 @@ class CudaPipe:
         self._cleanup = ExitStack()
         self.close = weakref.finalize(self, self._cleanup.close)
         self._call("cuInit", 0)
-        device = self._call("cuDeviceGet", 0)
+        self._device = device = self._call("cuDeviceGet", 0)
         # A thread that waits for the GPU should sleep, not spin on a core that the robot needs.
         driver.cuDevicePrimaryCtxSetFlags(device, driver.CUctx_flags.CU_CTX_SCHED_BLOCKING_SYNC)
         self._call("cuCtxSetCurrent", self._call("cuDevicePrimaryCtxRetain", device))
@@ -40,6 +40,20 @@ class CudaPipe:
         self._output, self.output_address = self._allocate(output_shape)
         self._enqueue: Callable[[int], bool] = lambda stream: False
         self.graph: Any = None
+
+    def describe_gpu(self) -> str:
+        """Its name, architecture and driver: what an engine is tied to."""
+        name = self._call("cuDeviceGetName", 256, self._device).partition(b"\0")[0].decode()
+        attribute = self._driver.CUdevice_attribute
+        major, minor = (
+            self._call("cuDeviceGetAttribute", part, self._device)
+            for part in (
+                attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+                attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+            )
+        )
+        version = self._call("cuDriverGetVersion")
+        return f"{name}, sm{major}{minor}, CUDA {version // 1000}.{version % 1000 // 10}"
 
     def attach(self, enqueue: Callable[[int], bool]) -> None:
         """Set the work, which takes a stream handle and says whether it was queued."""

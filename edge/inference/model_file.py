@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from google.protobuf.message import DecodeError
 from pydantic import BaseModel, ValidationError
 
 import hearwhere.edge.models
@@ -75,6 +74,6 @@ def read_model(path: Path) -> ModelFile:
         metadata = Metadata.model_validate_json(text)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Check the path.") from error
-    except (DecodeError, KeyError, IndexError, ValidationError) as error:
+    except (LookupError, TypeError, ValidationError) as error:
         raise InputError(f"{path}: not a hearwhere model, or damaged. {_RETRAIN}") from error
     return ModelFile(path, content, metadata, input_shape, output_shape)

@@ -11,6 +11,8 @@ from hearwhere.edge.inference.model_file import ModelFile
 class OnnxRuntimeBackend:
     """Input and output are bound once, so that a call allocates nothing."""
 
+    description = f"ONNX Runtime {onnxruntime.__version__} (one CPU thread)"
+
     def __init__(self, model: ModelFile) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1

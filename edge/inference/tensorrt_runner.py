@@ -1,16 +1,14 @@
 """Inference on the GPU, with TensorRT 10."""
 
 import importlib
-import logging
 from typing import Any
 
 from hearwhere.edge.conventions import Floats
 from hearwhere.edge.errors import HearwhereError
 from hearwhere.edge.inference.cuda import CudaPipe
+from hearwhere.edge.inference.engine_cache import cached_engine
 from hearwhere.edge.inference.model_file import ModelFile
 from hearwhere.edge.inference.tensorrt_engine import build_engine
-
-_log = logging.getLogger(__name__)
 
 
 class TensorRtBackend:
@@ -21,8 +19,13 @@ class TensorRtBackend:
         # The logger and the runtime must outlive the engine.
         self._logger = trt.Logger(trt.Logger.ERROR)
         self._runtime = trt.Runtime(self._logger)
-        _log.info("Building a TensorRT engine for %s.", model.path.name)
-        self._engine = self._runtime.deserialize_cuda_engine(build_engine(trt, self._logger, model))
+        self.description = f"TensorRT {trt.__version__} ({self._pipe.describe_gpu()})"
+        self._engine = cached_engine(
+            model,
+            self.description,
+            build=lambda: build_engine(trt, self._logger, model),
+            load=self._runtime.deserialize_cuda_engine,
+        )
         context = None if self._engine is None else self._engine.create_execution_context()
         if context is None:
             raise HearwhereError(
@@ -43,7 +46,7 @@ class TensorRtBackend:
 
 
 def open_model(model: ModelFile) -> TensorRtBackend:
-    """Build, load and warm up."""
+    """Load the engine, building it if need be, and warm up."""
     trt = _import(
         "tensorrt",
         "On a Jetson, install python3-libnvinfer and make the virtual environment with "
@@ -54,11 +57,15 @@ def open_model(model: ModelFile) -> TensorRtBackend:
             f"TensorRT {trt.__version__} is too old. Use JetPack 6.1 or later, "
             "or --backend onnxruntime."
         )
-    driver = _import(
+    return TensorRtBackend(model, trt, import_driver())
+
+
+def import_driver() -> Any:
+    """CUDA's driver interface."""
+    return _import(
         "cuda.bindings.driver",
         "Install hearwhere's cuda12 extra (JetPack 6) or cuda13 (JetPack 7).",
     )
-    return TensorRtBackend(model, trt, driver)
 
 
 def _import(name: str, remedy: str) -> Any:

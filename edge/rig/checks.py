@@ -7,7 +7,7 @@ from hearwhere.edge.rig.model import Rig
 from hearwhere.edge.rig.schema import MAX_MICS
 from hearwhere.edge.rig.shape import distances, principal_axes
 
-_CLOSEST_M = 0.003
+CLOSEST_M = 0.003
 _WIDEST_PART_M = 0.9  # a wider pair's delay would be a third of a frame
 _WIDEST_ARRAY_M = 12.0
 _FARTHEST_M = 100.0
@@ -53,7 +53,7 @@ def _check_lengths(rig: Rig) -> None:
 
 def _check_coincidence(rig: Rig) -> None:
     owners = [(array.name, index) for array in rig.arrays for index in range(len(array.mics))]
-    for first, second in np.argwhere(np.triu(distances(rig.mics) < _CLOSEST_M, 1)):
+    for first, second in np.argwhere(np.triu(distances(rig.mics) < CLOSEST_M, 1)):
         (name, index), (other, other_index) = owners[first], owners[second]
         if name == other:
             raise InputError(

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from hearwhere.edge.conventions import Floats
+from hearwhere.edge.conventions import RATE_HZ, Floats
 from hearwhere.edge.errors import InputError
-from hearwhere.edge.rig.boards import board_names, load_board
+from hearwhere.edge.rig.boards import load_board
 from hearwhere.edge.rig.checks import check_geometry
-from hearwhere.edge.rig.model import Array, Device, Rig
+from hearwhere.edge.rig.model import Array, Device, Rig, Slots
 from hearwhere.edge.rig.schema import (
     RIG_VERSION,
     ArrayKeys,
+    BoardKeys,
     HardwareKeys,
     RigKeys,
     read_toml,
@@ -99,12 +100,10 @@ def _with_board(table: ArrayKeys, index: int) -> ArrayKeys:
     if table.mics is not None and table.ula is not None:
         raise InputError(f"array {filled['name']!r} has both mics and ula. Keep one.")
     if table.board is not None:
-        if table.board not in board_names():
-            raise InputError(
-                f"array {filled['name']!r}: board {table.board!r} is unknown. "
-                f"Use one of {', '.join(board_names())}, or give mics."
-            )
-        board, given = load_board(table.board), set(table.model_fields_set)
+        try:
+            board, given = load_board(table.board), set(table.model_fields_set)
+        except InputError as error:
+            raise InputError(f"array {filled['name']!r}: {error}") from None
         given |= {"mics", "ula"} if given & {"mics", "ula"} else set()
         filled |= {key: getattr(board, key) for key in HardwareKeys.model_fields.keys() - given}
         if table.channels is not None and filled.get("playback_channel") in table.channels:
@@ -114,7 +113,7 @@ def _with_board(table: ArrayKeys, index: int) -> ArrayKeys:
     return table.model_copy(update=filled)
 
 
-def _local_mics(table: ArrayKeys) -> Floats:
+def _local_mics(table: HardwareKeys) -> Floats:
     if table.ula is None:
         return np.array(table.mics, dtype=np.float64)
     steps = np.arange(table.ula.count) - (table.ula.count - 1) / 2
@@ -155,7 +154,39 @@ def _device(sharing: list[ArrayKeys], channels: list[list[int]], first_column: i
             f"channel {highest} is used, but {label} has {width} channels (0-{width - 1}). "
             "Channels count from 0; correct channels or device_channels."
         )
-    return Device(sharing[0].device, width, first_column, agreed("rate"), agreed("format"))
+    rate_hz, mixer = agreed("rate"), {}
+    for table in sharing:
+        for control, value in (table.mixer or {}).items():
+            filled = value.replace("{channels}", str(width))
+            mixer[control] = filled.replace("{rate}", str(rate_hz or RATE_HZ))
+    board = next((load_board(table.board) for table in sharing if table.board), None)
+    return Device(
+        name=sharing[0].device,
+        width=width,
+        first_column=first_column,
+        rate_hz=rate_hz,
+        format=agreed("format"),
+        mixer=tuple(mixer.items()),
+        slots=_slots(board, width, label) if agreed("rotates") else None,
+        firmware=board.firmware if board else "",
+        caution=board.caution if board else "",
+    )
+
+
+def _slots(board: BoardKeys | None, width: int, label: str) -> Slots | None:
+    """From the profile, since the rig may use only some of the microphones."""
+    if board is not None and board.device_channels not in (None, width):
+        return None  # another driver, or a recording of the microphones alone
+    places = [] if board is None else _local_mics(board).tolist()
+    channels = (board and board.channels) or range(len(places))
+    highest = max([*channels, *board.empty_channels]) if board else width
+    if board is None or highest >= width or not len(places) == len(channels) < width:
+        raise InputError(
+            f"the rotation of {label} cannot be undone. That needs a board whose profile has "
+            "more device_channels than microphones, and counts channels from 0; otherwise "
+            " set rotates = false."
+        )
+    return Slots(tuple(channels), tuple(map(tuple, places)), tuple(board.empty_channels))
 
 
 def _array(table: ArrayKeys, device: int, columns: list[int]) -> Array:

@@ -13,6 +13,15 @@ _ANY_HEIGHT_M = 2.5
 
 
 @dataclass(frozen=True)
+class Slots:
+    """The channels of a board that rotates them, as they stand when they are not rotated."""
+
+    mics: tuple[int, ...]
+    places: tuple[tuple[float, ...], ...]  # of those microphones
+    empty: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class Device:
     """One sample clock. `name` is None for arrays that name no device."""
 
@@ -21,6 +30,10 @@ class Device:
     first_column: int  # in a recording, where devices stand side by side
     rate_hz: int | None = None
     format: str | None = None
+    mixer: tuple[tuple[str, str], ...] = ()  # controls and values, to set before each open
+    slots: Slots | None = None  # where its channels rotate
+    firmware: str = ""  # what its board needs to give raw microphones
+    caution: str = ""
 
     @property
     def columns(self) -> slice:

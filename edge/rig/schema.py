@@ -1,11 +1,19 @@
 """The keys of rig files and board profiles, and how a fault in one is reported."""
 
 import difflib
+import io
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 import tomli
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+)
 
 from hearwhere.edge.errors import InputError
 
@@ -20,11 +28,20 @@ def _not_boolean(value: object) -> object:
     return value
 
 
+def _as_amixer_shows(value: object) -> object:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return str(value) if isinstance(value, int) else value
+
+
 Number = Annotated[float, BeforeValidator(_not_boolean)]
 Point = tuple[Number, Number, Number]
 Span = tuple[Number, Number]
 Channel = Annotated[int, Field(ge=0, lt=MAX_CHANNELS)]
 SampleFormat = Literal["S16_LE", "S24_3LE", "S24_LE", "S32_LE", "FLOAT_LE"]
+UsbId = Annotated[str, StringConstraints(pattern=r"^[0-9a-fA-F]{4}:[0-9a-fA-F]{4}$", to_lower=True)]
+MixerText = Annotated[str, Field(pattern=r"^[^'\"\x00-\x1f]+$")]
+MixerValue = Annotated[MixerText, BeforeValidator(_as_amixer_shows)]
 
 
 class Table(BaseModel):
@@ -48,12 +65,21 @@ class HardwareKeys(Table):
     rate: Annotated[int, Field(ge=8000, le=192_000)] | None = None
     format: SampleFormat | None = None
     playback_channel: Channel | None = None
+    mixer: Annotated[dict[MixerText, MixerValue], Field(max_length=256)] | None = None
+    rotates: bool | None = None
 
 
 class BoardKeys(HardwareKeys):
     version: Literal[1]
     title: str
-    source: str
+    source: str | dict[str, str]  # of all its facts, or of each
+    usb_ids: list[UsbId] = []
+    other_firmware_usb_ids: list[UsbId] = []
+    card_ids: list[str] = []
+    generic: bool = False  # its card is there whether or not microphones are
+    empty_channels: list[Channel] = []
+    firmware: str = ""
+    caution: str = ""
 
 
 class ArrayKeys(HardwareKeys):
@@ -90,21 +116,27 @@ class RigKeys(Table):
     mask: list[MaskKeys] = []
 
 
-Keys = TypeVar("Keys", bound=Table)
+Keys = TypeVar("Keys", bound=BaseModel)
+
+
+def read_text(path: Path, kind: str) -> str:
+    """A small file that a person wrote. `kind` is what messages call it."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(_MAX_BYTES + 1)
+        if len(content) > _MAX_BYTES:
+            raise InputError(f"{path}: over 1 MB, too large for {kind}. Check the path.")
+        return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 text. Name {kind} here, saved as UTF-8.") from error
 
 
 def read_toml(path: Path) -> dict[str, Any]:
     """The tables of a TOML file."""
     try:
-        if path.stat().st_size > _MAX_BYTES:
-            raise InputError(f"{path}: over 1 MB, too large for a rig file. Name the TOML file.")
-        return tomli.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Check the path.") from error
-    except UnicodeDecodeError as error:
-        raise InputError(
-            f"{path}: not UTF-8 text. Name the rig file first, saved as UTF-8."
-        ) from error
+        return tomli.loads(read_text(path, "a rig file"))
     except tomli.TOMLDecodeError as error:
         lines = error.doc.splitlines()[error.lineno - 1 : error.lineno]
         quoted = "".join(f" Correct `{line.strip()[:80]}`." for line in lines)
@@ -135,7 +167,7 @@ def validate(keys: type[Keys], tables: dict[str, Any], origin: object) -> Keys:
         raise InputError(f"{origin}: {where} is {value}: {reason}. Correct it.") from None
 
 
-def _key_advice(root: type[Table], location: tuple[int | str, ...]) -> str:
+def _key_advice(root: type[BaseModel], location: tuple[int | str, ...]) -> str:
     tables: dict[str, type[Table]] = {
         "array": ArrayKeys,
         "area": AreaKeys,

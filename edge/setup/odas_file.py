@@ -1,0 +1,73 @@
+"""The parts of an ODAS configuration that describe hardware."""
+
+from pathlib import Path
+from typing import Annotated
+
+import libconf
+from pydantic import BaseModel, ConfigDict, Field
+
+from hearwhere.edge.errors import InputError
+from hearwhere.edge.rig.schema import MAX_CHANNELS, Point, Span, read_text, validate
+
+
+class _Group(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+
+class Interface(_Group):
+    type: str = "file"
+    card: int = 0
+    device: int = 0
+    devicename: str = ""
+
+
+class Raw(_Group):
+    fS: int
+    nBits: int
+    nChannels: int
+    interface: Interface = Interface()
+
+
+class Mapping(_Group):
+    map: Annotated[list[Annotated[int, Field(ge=1)]], Field(min_length=2, max_length=MAX_CHANNELS)]
+
+
+class Cone(_Group):
+    """Gain falls from 1 at the first angle off `direction` to 0 at the second."""
+
+    direction: Point = (0.0, 0.0, 1.0)
+    angle: Span = (180.0, 180.0)
+
+
+class Microphone(Cone):
+    mu: Point
+
+
+class Speed(_Group):
+    mu: float
+
+
+class General(_Group):
+    mics: list[Microphone]
+    speedofsound: Speed | None = None
+    spatialfilters: list[Cone] = []
+    spatialfilter: Cone | None = None  # as older releases have it
+
+
+class OdasConfig(_Group):
+    raw: Raw
+    mapping: Mapping
+    general: General
+
+
+def read_odas(path: Path) -> OdasConfig:
+    """Read and check an odaslive configuration."""
+    text = read_text(path, "an ODAS configuration")
+    try:
+        groups = libconf.loads(text, filename=path.name, includedir=str(path.parent))
+    except (libconf.ConfigParseError, RecursionError, ValueError, OSError) as error:
+        raise InputError(
+            f"{path}: not an ODAS configuration: {str(error)[:200]}. Name a .cfg file that "
+            "odaslive accepts."
+        ) from error
+    return validate(OdasConfig, groups, path)
