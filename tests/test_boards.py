@@ -4,6 +4,7 @@ import itertools
 import shutil
 import time
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -48,6 +49,13 @@ def test_users_add_a_profile_with_a_file(machine, tmp_path, folder):
     machine.add(1, "Thing", 3, "abcd:0001")
     assert_allclose(build_rig({"array": [{"board": "ours"}]}).mics[:, 1], [-0.05, 0, 0.05])
     assert rows("devices")[0]["boards"] == ["ours"]
+
+
+def test_the_manual_lists_every_board_and_its_example_loads(machine):
+    page = (Path(__file__).parent.parent / "docs/boards.md").read_text()
+    assert all(f"| `{path.stem}` |" in page for path in SHIPPED_BOARDS.glob("*.toml"))
+    machine.write("etc/hearwhere/boards/ours.toml", page.split("```toml")[1].split("```")[0])
+    assert device_of(board="ours").width == 8
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from physics import LINE, hiss, save_rig
 from hearwhere.edge.errors import HearwhereError
 from hearwhere.edge.inference.backend import open_backend
 from hearwhere.edge.inference.model_file import read_model
+from hearwhere.edge.setup.finding import Finding
 from hearwhere.edge.setup.probes import check_model
 from hearwhere.edge.setup.references import reference_inputs, shipped_models
 
@@ -158,6 +159,20 @@ def test_the_tensorrt_runner_passes_the_check(machine):
 
     model = read_model(shipped_models()[0])
     assert check_model(model, tensorrt_on_host(model), "tensorrt").status == "ok"
+
+
+def test_where_tensorrt_works_the_cheaper_is_named_and_a_crash_only_warns(machine, monkeypatch):
+    def probe(check):
+        cpu_us = {"cuda": 0, "tensorrt": 90, "onnxruntime": 60}[check]
+        yield Finding("ok", check, "direct-path", "", figures={"cpu_us": cpu_us} if cpu_us else {})
+        if check == "onnxruntime":
+            yield Finding("fail", check, "process", "Aborted.", "Use TensorRT.")
+
+    machine.write("etc/nv_tegra_release", JETPACK_6)
+    monkeypatch.setattr("hearwhere.edge.setup.doctor._probe", lambda check: list(probe(check)))
+    findings = rows("doctor", "--only", "backends")
+    assert complaints(findings).keys() == {"warn onnxruntime"}
+    assert findings[-1]["detail"].startswith("--backend onnxruntime")
 
 
 def test_a_jetson_with_no_tensorrt_and_a_back_end_that_crashes(machine, monkeypatch):

@@ -4,6 +4,7 @@ import ctypes
 import fnmatch
 import os
 import re
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -73,6 +74,18 @@ def test_odd_paths_reach_the_daemon_as_they_were_typed(machine, tmp_path):
     expected = ["--log", f"/data/{ODD}".replace("$", "$$"), "--view", "8000"]
     assert done.returncode == 0 and unescaped[-4:] == expected and unescaped[0] == str(program)
     assert re.findall(r"\tUser: (.*)", done.stdout) == ["hearwhere"]
+
+
+def test_the_units_command_listens_and_logs(machine, tmp_path):
+    machine.add(1, **RESPEAKER)
+    install("--", "--duration", "0.2", arrays=ARRAYS[:1])
+    (line,) = re.findall(r"^ExecStart=(.*)", Path("image", UNIT).read_text(), re.M)
+    words = [re.sub(r"^/", "image/", word) for word in shlex.split(line)[1:]]
+    for folder in ("image/run/hearwhere", "image/var/log/hearwhere"):  # as systemd would
+        Path(folder).mkdir(parents=True)
+    done = command("edge-localize", *words)
+    assert (done.returncode, done.stdout) == (0, "") and " runs on " in done.stderr
+    assert '"sources"' in Path("image/var/log/hearwhere/sources.jsonl").read_text()
 
 
 def test_the_rules_pick_out_the_rigs_own_cards(machine):

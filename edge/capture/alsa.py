@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hearwhere.edge.capture import clock
-from hearwhere.edge.capture.cards import alsa_names
+from hearwhere.edge.capture.cards import alsa_names, is_plugged_in
 from hearwhere.edge.capture.formats import DECODERS
 from hearwhere.edge.capture.mixer import set_controls
 from hearwhere.edge.capture.rotation import Unrotator
@@ -17,7 +17,6 @@ from hearwhere.edge.rig.model import Device
 # Some drivers tell of new frames only once a period. The buffer is the most lag that can build up.
 _PERIOD_S, _PERIODS = 0.016, 48
 
-_ABSENT_REMEDY = "Plug it in, and check its name against `edge-localize devices`."
 _OPEN_REMEDIES = {
     "busy": "Another program holds it: stop that one (`fuser -v /dev/snd/*` names it).",
     "Permission": "Add this user to the audio group, and log in again.",
@@ -40,7 +39,7 @@ class AlsaDevice:
         self.name, self._width = str(device.name), device.width
         names = alsa_names(self.name)
         if names is None or not set_controls(names[1], device.mixer):
-            raise Absent(f"Cannot open {self.name}: No such device. {_ABSENT_REMEDY}")
+            raise Absent(f"Cannot open {self.name}: No such device. {self._absent_remedy()}")
         self._pcm_name = names[0]
         self._pcm, granted = self._open(
             device, device.rate_hz or RATE_HZ, device.format or "S32_LE"
@@ -68,8 +67,9 @@ class AlsaDevice:
         self.rate_hz: int = rate_hz
         self._decode = DECODERS[format_name]
         self._period: int = granted["period_size"]
-        slots = device.slots
-        self.unrotator = slots and Unrotator(slots, device.width, rate_hz, self.name)
+        self.unrotator: Unrotator | None = None
+        if device.slots is not None:
+            self.unrotator = Unrotator(device.slots, device.width, rate_hz, self.name)
 
     def _open(self, device: Device, rate_hz: int, format_name: str) -> tuple[Any, dict[str, Any]]:
         try:
@@ -87,13 +87,18 @@ class AlsaDevice:
             cause = str(error).rpartition(" [")[0] or str(error)
             remedy = next(
                 (remedy for word, remedy in _OPEN_REMEDIES.items() if word in cause),
-                _ABSENT_REMEDY,
+                self._absent_remedy(),
             )
             # ENOENT is also what a name that ALSA has never heard of gives.
             absent = "No such device" in cause or ("No such" in cause and "hw:" in self._pcm_name)
             fault = Absent if absent else InputError
             raise fault(f"Cannot open {device.name}: {cause}. {remedy}") from error
         return pcm, pcm.info()
+
+    def _absent_remedy(self) -> str:
+        if is_plugged_in(self.name):  # ALSA does not see a card that this user may not open
+            return "Its card is plugged in: `edge-localize doctor` tells what is in the way."
+        return "Plug it in, and check its name against `edge-localize devices`."
 
     def read(self, wanted: int) -> tuple[Floats, float] | None:
         """Up to about `wanted` frames (sample, channel), and the monotonic time of their end.

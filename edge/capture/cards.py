@@ -73,7 +73,15 @@ def alsa_names(device: str) -> tuple[str, str] | None:
     if address.port is None:
         return device, f"hw:CARD={address.card}"
     card = address.find(list_cards())
-    return card and (f"hw:CARD={card.id},DEV={address.pcm}", f"hw:CARD={card.id}")
+    if card is None:
+        return None
+    return (f"hw:CARD={card.id},DEV={address.pcm}", f"hw:CARD={card.id}")
+
+
+def is_plugged_in(device: str) -> bool:
+    """Whether the kernel knows a card of this name."""
+    address = parse_address(device)
+    return address is not None and address.find(list_cards()) is not None
 
 
 def list_cards() -> list[Card]:

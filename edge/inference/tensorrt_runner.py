@@ -57,7 +57,13 @@ def open_model(model: ModelFile) -> TensorRtBackend:
             f"TensorRT {trt.__version__} is too old. Use JetPack 6.1 or later, "
             "or --backend onnxruntime."
         )
-    return TensorRtBackend(model, trt, import_driver())
+    try:
+        return TensorRtBackend(model, trt, import_driver())
+    except (TypeError, RuntimeError) as error:  # the first is how its constructors fail
+        raise HearwhereError(
+            f"TensorRT could not start: {error}. Check it with `edge-localize doctor`, or use "
+            "--backend onnxruntime."
+        ) from error
 
 
 def import_driver() -> Any:

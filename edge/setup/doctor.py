@@ -81,7 +81,12 @@ def _probe(check: str) -> list[Finding]:
     words = [sys.executable, "-m", "hearwhere.edge.setup.probes", check]
     try:
         done = subprocess.run(
-            words, capture_output=True, text=True, errors="replace", timeout=_PROBE_TIMEOUT_S
+            words,
+            cwd="/",  # -m would import from the user's folder
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=_PROBE_TIMEOUT_S,
         )
     except subprocess.TimeoutExpired:
         detail = f"no answer in {_PROBE_TIMEOUT_S // 60} minutes."

@@ -133,7 +133,7 @@ def _heard(directions: Floats, filters: list[Cone], mics: list[Microphone]) -> B
     """Whether all filters and two microphones pass each of (..., 3) directions at half gain."""
 
     def inside(cone: Cone) -> Bools:
-        least = np.cos(np.radians(min(np.mean(cone.angle), 180))) * np.linalg.norm(cone.direction)
+        least = np.cos(np.radians(min(sum(cone.angle) / 2, 180))) * np.linalg.norm(cone.direction)
         return np.asarray(directions @ cone.direction >= least - 1e-9)
 
     by_pair = np.sum([inside(mic) for mic in mics], axis=0) >= 2
