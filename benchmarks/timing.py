@@ -14,13 +14,14 @@ from hearwhere.edge.conventions import Floats
 
 Command = Sequence[str | Path]
 
+PROGRAM = Path(sys.executable).with_name("edge-localize")
+
 rounds_option = click.option("--rounds", type=click.IntRange(1), default=5, show_default=True)
 
 
 def replay_command(rig: Path, recording: Path) -> Command:
     """The installed daemon on a recording, with its defaults and the CPU back end."""
-    program = Path(sys.executable).with_name("edge-localize")
-    return [program, "run", rig, "--input", recording, "--backend", "onnxruntime"]
+    return [PROGRAM, "run", rig, "--input", recording, "--backend", "onnxruntime"]
 
 
 def command_cpu_s(command: Command, environment: Mapping[str, str] | None = None) -> float:

@@ -62,7 +62,7 @@ def test_two_devices_of_different_kinds_give_a_position(plug_in, tmp_path):
         (6, {}, "device_channels = 6"),
         (4, {"rate": 48000}, "rate = 16000"),
         (4, {"format": "S32_LE"}, "format = 'S16_LE'"),
-        (4, {"device": "other"}, "arecord -L"),
+        (4, {"device": "other"}, "edge-localize devices"),
     ],
 )
 def test_what_the_driver_grants_is_checked(plug_in, tmp_path, channels, keys, words):
@@ -89,5 +89,6 @@ def test_a_signal_ends_it_cleanly(plug_in, tmp_path, stop):
     process.stdout.readline()
     os.kill(process.pid, stop)
     _, message = process.communicate(timeout=30)
-    assert (process.returncode, message) == (0, "")
+    assert process.returncode == 0 and "runs on ONNX Runtime" in message
+    assert len(message.splitlines()) == 1
     assert all("t" in json.loads(line) for line in (tmp_path / "log").read_text().splitlines())

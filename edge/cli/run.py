@@ -62,6 +62,7 @@ def run(**options: Any) -> None:
         raise click.UsageError("--poses goes with --input. Send live poses to --socket.")
     if options["recording"] is None and options["real_time"]:
         raise click.UsageError("--real-time goes with --input.")
+    options["real_time"] |= None not in (options["recording"], options["view"])
     _serve(**options)
 
 

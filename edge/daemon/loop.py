@@ -16,6 +16,7 @@ from hearwhere.edge.conventions import RATE_HZ, STEP_S
 from hearwhere.edge.daemon.messages import patient_messages
 from hearwhere.edge.daemon.warm_up import warm_up
 from hearwhere.edge.errors import InputError
+from hearwhere.edge.inference.backend import log_choices
 from hearwhere.edge.localizer import Localizer
 from hearwhere.edge.methods.base import Method
 from hearwhere.edge.outputs.base import Context, Output
@@ -39,7 +40,13 @@ class Job:
     log_mb: float | None = None
 
 
-def serve(rig: Rig, method: Method, job: Job, blocks: Iterable[Block] | None = None) -> None:
+def serve(
+    rig: Rig,
+    method: Method,
+    job: Job,
+    blocks: Iterable[Block] | None = None,
+    opener: Callable[[str, str, Context], Output] = open_output,
+) -> None:
     """Run until the audio or the duration ends, or until SIGINT or SIGTERM.
 
     `blocks` stand in for the job's recording.
@@ -59,9 +66,11 @@ def serve(rig: Rig, method: Method, job: Job, blocks: Iterable[Block] | None = N
 
         def get_ready() -> None:
             for name, target in job.outputs.items():
-                outputs[name] = stack.enter_context(closing(open_output(name, target, context)))
+                outputs[name] = stack.enter_context(closing(opener(name, target, context)))
             if not job.quiet:
                 outputs["stdout"] = stack.enter_context(closing(Stdout(context.live)))
+            if live:
+                log_choices()
             if context.live:
                 warm_up(rig, method)
 

@@ -3,6 +3,7 @@
 import logging
 import socket
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import orjson
@@ -16,7 +17,7 @@ _log = logging.getLogger(__name__)
 
 _KEYS = ("time", "x", "y", "yaw_deg")
 _LONGEST_LINE = 1024
-_POSES_A_STEP = 4  # the newest of a read are kept; a step uses two
+_POSES_A_STEP = 256  # from all clients; past that, only the last of each read counts
 _SKEW_S = 10.0
 _FARTHEST_M = 1e7
 _FORM = 'Send one line a pose: {"time": UNIX_SECONDS, "x": METRES, "y": METRES, "yaw_deg": DEGREES}'
@@ -28,12 +29,14 @@ class Stream(Output):
     def __init__(self, target: str, context: Context) -> None:
         on_tcp = target.isdigit() or (":" in target and "/" not in target)
         address = parse_port(target, "--socket") if on_tcp else Path(target)
-        self._hub = Hub(address, lambda connection: _Subscriber(connection, context))
+        self._add_pose, self._allowance = context.add_pose, 0
+        self._hub = Hub(address, lambda connection: _Subscriber(connection, self._take))
         if address == 0:
             _log.info("Serving lines on port %d.", self._hub.port)
 
     def receive(self) -> None:
         """See `Output`."""
+        self._allowance = _POSES_A_STEP
         self._hub.serve()
 
     def write(self, step: Step, line: bytes) -> None:
@@ -45,22 +48,28 @@ class Stream(Output):
         """See `Output`."""
         self._hub.close()
 
+    def _take(self, lines: list[bytes]) -> None:
+        if len(lines) > self._allowance:
+            lines = [lines[0], lines[-1]]  # the first must be a pose too
+        self._allowance -= len(lines)
+        for line in lines:
+            self._add_pose(*_pose(line))
+
 
 class _Subscriber(Client):
     """The first bad line ends the connection, so a web page cannot slip a pose in as a POST."""
 
-    def __init__(self, connection: socket.socket, context: Context) -> None:
+    def __init__(self, connection: socket.socket, take: Callable[[list[bytes]], None]) -> None:
         super().__init__(connection)
-        self._context, self._partial = context, b""
+        self._take, self._partial = take, b""
 
     def received(self, data: bytes) -> None:
         *lines, self._partial = (self._partial + data).split(b"\n")
         try:
             if max(map(len, [*lines, self._partial])) > _LONGEST_LINE:
                 raise InputError(f"A line is over {_LONGEST_LINE} bytes. {_FORM}")
-            lines = [line for line in lines if line.strip()]
-            for line in lines[:1] + lines[1:][-_POSES_A_STEP:]:
-                self._context.add_pose(*_pose(line))
+            if lines := list(filter(bytes.strip, lines)):
+                self._take(lines)
         except InputError as error:
             self.send_last(orjson.dumps({"error": str(error)}, option=orjson.OPT_APPEND_NEWLINE))
 

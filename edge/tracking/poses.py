@@ -12,6 +12,7 @@ from hearwhere.edge.errors import InputError
 TRUSTED_GAP_S = 1.5  # between poses, beyond which the path is a guess
 _COAST_S = 0.5  # a late pose is bridged at the last speed for this long
 _KEPT_S = 10.0
+_TICK_S = 2**-9  # one pose is kept of those in a tick, so that a flood fills no memory
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +76,10 @@ class PoseTrack:
         if not all(map(math.isfinite, (time, x, y, yaw_deg))):
             raise InputError(f"The pose {(time, x, y, yaw_deg)} is not finite. Give numbers.")
         self._newest = x, y, math.radians(yaw_deg)
-        bisect.insort(self._rows, (time, *self._newest))
+        tick = math.floor(time / _TICK_S)
+        first = bisect.bisect(self._rows, (tick * _TICK_S,))
+        taken = first < len(self._rows) and self._rows[first][0] < (tick + 1) * _TICK_S
+        self._rows[first : first + taken] = [(time, *self._newest)]
 
     def restart_at(self, time: float) -> None:
         """The clock has been set, so old times mean nothing: go on from the last pose given."""
