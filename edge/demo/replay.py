@@ -4,36 +4,56 @@ import itertools
 import math
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from hearwhere.edge.capture.block import Block
 from hearwhere.edge.capture.files import file_blocks
 from hearwhere.edge.conventions import STEP_S
 from hearwhere.edge.localizer import Localizer
 from hearwhere.edge.locate import Locator
-from hearwhere.edge.methods.base import Options
+from hearwhere.edge.methods.base import Method, Options
 from hearwhere.edge.methods.registry import DEFAULT_METHOD, load_method
-from hearwhere.edge.outputs.picture import Talker, save_room_picture
 from hearwhere.edge.rig.load import load_rig
+from hearwhere.edge.rig.model import Rig
 from hearwhere.edge.tables import read_table
 from hearwhere.edge.tracking.floor_map import floor_map
 
 FOLDER = Path(__file__).parent
 
 
-def replay_demo(picture: Path, backend: str) -> Iterator[str]:
-    """The rows of a table of estimates beside the truth. The picture is saved after the last."""
+class Turn(NamedTuple):
+    """The steps in which someone talks, and where."""
+
+    first: int
+    last: int
+    place: tuple[float, float]
+
+
+def load_demo(backend: str) -> tuple[Rig, Method, list[Block], list[Turn]]:
+    """The shipped rig, the default method for it, the recording and the truth."""
     rig = load_rig(FOLDER / "rig.toml")
     method = load_method(DEFAULT_METHOD, rig, Options(backend=backend))
-    blocks = list(file_blocks(FOLDER / "recording.flac", rig))
+    turns = []
+    for row in read_table(FOLDER / "truth.csv", ("start", "end", "x", "y")):
+        first, last = (round(row.number(column) / STEP_S) for column in ("start", "end"))
+        turns.append(Turn(first, last, (row.number("x"), row.number("y"))))
+    return rig, method, list(file_blocks(FOLDER / "recording.flac", rig)), turns
+
+
+def replay_demo(picture: Path, backend: str) -> Iterator[str]:
+    """The rows of a table of estimates beside the truth. The picture is saved after the last."""
+    from hearwhere.edge.outputs.picture import Talker, save_room_picture  # slow to import
+
+    rig, method, blocks, turns = load_demo(backend)
     localizer, locator = Localizer(rig, method), Locator(rig, method)
     steps = [localizer.step(block) for block in blocks]
 
     yield f"{'time s':>6}  {'id':>2}  {'estimate m':^14}  {'truth m':^14}  {'error m':>7}"
     talkers, maps = [], []
-    for row in read_table(FOLDER / "truth.csv", ("start", "end", "x", "y")):
-        first, last = (round(row.number(column) / STEP_S) for column in ("start", "end"))
-        truth, heard = (row.number("x"), row.number("y")), []
+    for first, last, truth in turns:
+        heard = []
         for step in steps[first:last]:
             heard += [(step.t, s) for s in step.sources[:1] if s.active and s.position]
         for time, source in heard[len(heard) % 6 + 5 :: 6]:

@@ -31,13 +31,14 @@ class Client:
     def received(self, data: bytes) -> None:
         """Called with the next bytes from the client."""
 
-    def send(self, message: bytes) -> None:
-        """Send `message` whole, or not at all if the last one is still on its way."""
-        if self._unsent:
+    def send(self, message: bytes) -> bool:
+        """Send `message` whole, or not at all if the last one is still on its way; which it was."""
+        if self._unsent or self._leaving:
             self.stalled_for += 1
-        elif not self._leaving:
-            self._unsent, self.stalled_for = message, 0
-            self.flush()
+            return False
+        self._unsent, self.stalled_for = message, 0
+        self.flush()
+        return True
 
     def send_last(self, message: bytes) -> None:
         """Send `message` after what is on its way, ignore further input, and hang up."""
@@ -87,9 +88,10 @@ class Hub:
 
     def serve(self) -> None:
         """Accept, read and flush what is ready, without waiting."""
-        ready = [key.data for key, _ in self._selector.select(0)]
+        ready = self._ready()
         if None in ready:
             self._accept()
+            ready = self._ready()  # a request often comes with its connection
         if len(ready) > _READS:  # take turns, so that many loud clients cannot shut one out
             self.clients = self.clients[_READS:] + self.clients[:_READS]
         for client in [client for client in self.clients if client in ready][:_READS]:
@@ -109,6 +111,10 @@ class Hub:
         self._listener.close()
         if isinstance(self._address, Path):
             self._address.unlink(missing_ok=True)
+
+    def _ready(self) -> list[Client | None]:
+        """Those with input; None stands for the listener."""
+        return [key.data for key, _ in self._selector.select(0)]
 
     def _accept(self) -> None:
         for _ in range(_ACCEPTS):

@@ -1,0 +1,1 @@
+"""The live view: a page for browsers, and the feed that it draws."""
