@@ -32,8 +32,8 @@ def live_blocks(
     for array in rig.arrays:
         if rig.devices[array.device].name is None:
             raise InputError(
-                f"{rig.origin}: array {array.name!r} has no device. Add one from `arecord -L`, "
-                'such as device = "hw:CARD=Array", or replay a file with --input.'
+                f"{rig.origin}: array {array.name!r} has no device. Add one that "
+                "`edge-localize devices` lists, or replay a file with --input."
             )
     changed = threading.Condition(threading.Lock())
     with ExitStack() as stack:
