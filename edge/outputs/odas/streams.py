@@ -1,0 +1,103 @@
+"""What the frames hold: four rows of unit vectors in the rig's axes, for every 8 ms of audio."""
+
+import math
+from abc import abstractmethod
+
+import numpy as np
+
+from hearwhere.edge.conventions import RATE_HZ
+from hearwhere.edge.localizer import Step
+from hearwhere.edge.outputs.base import Context, Output
+from hearwhere.edge.outputs.odas.links import Consumer, LiveLink, ReplayLink
+from hearwhere.edge.seats import SEATS, reseat
+from hearwhere.edge.tracking.looks import look_at
+from hearwhere.edge.tracking.sources import Source, describe, is_masked
+
+_HOP_SAMPLES = 128
+# ODAS's consumers draw a track whatever its activity, and it ends one after 2 s of silence.
+_SHOWN_WHILE_HELD_S = 1.5
+# odas_web finds the end of a frame by counting characters, so the spaces matter.
+_TRACKED = b'        { "id": %d, "tag": "%b", "x": %.3f, "y": %.3f, "z": %.3f, "activity": %.3f }'
+_POTENTIAL = b'        { "x": %.3f, "y": %.3f, "z": %.3f, "E": %.3f }'
+
+
+class _Stream(Output):
+    _option: str
+    _empty_row: bytes
+
+    def __init__(self, target: str, context: Context) -> None:
+        consumer = Consumer.parse(target, self._option)
+        self._link = LiveLink(consumer) if context.live else ReplayLink(consumer)
+        self._context, self._hops = context, 0
+
+    def write(self, step: Step, line: bytes) -> None:
+        """See `Output`."""
+        samples = round(step.t * RATE_HZ)
+        first = (samples - step.evidence.block.samples.shape[1]) // _HOP_SAMPLES
+        if not self._context.live:  # so that timeStamp keeps the recording's time through a gap
+            self._send([], first - self._hops)
+        self._hops = samples // _HOP_SAMPLES
+        if self._link.connected:
+            self._send(self._rows(step), self._hops - first)
+
+    def close(self) -> None:
+        """See `Output`."""
+        self._link.close()
+
+    @property
+    def failing(self) -> bool:
+        """See `Output`."""
+        return self._link.failing
+
+    @abstractmethod
+    def _rows(self, step: Step) -> list[bytes]: ...
+
+    def _send(self, rows: list[bytes], count: int) -> None:
+        self._link.send(b",\n".join((rows + [self._empty_row] * SEATS)[:SEATS]), count)
+
+
+class Tracked(_Stream):
+    """The sources, each in the same row for as long as it is shown."""
+
+    _option, _empty_row = "--odas-tracked", _TRACKED % (0, b"", 0, 0, 0, 0)
+
+    def __init__(self, target: str, context: Context) -> None:
+        super().__init__(target, context)
+        self._seated: list[int | None] = [None] * SEATS
+        self._last_active: dict[int, float] = {}
+
+    def _rows(self, step: Step) -> list[bytes]:
+        self._last_active = {
+            source.id: step.t if source.active else self._last_active.get(source.id, -math.inf)
+            for source in step.sources
+        }
+        yaw = step.pose.yaw if step.pose else 0.0
+        rows: dict[int, bytes] = {}
+        for source in step.sources:
+            if step.t - self._last_active[source.id] < _SHOWN_WHILE_HELD_S:
+                activity = source.confidence * source.active
+                rows[source.id] = _TRACKED % (source.id, b"dynamic", *_unit(source, yaw), activity)
+        self._seated = reseat(self._seated, list(rows))
+        return [self._empty_row if id_ is None else rows[id_] for id_ in self._seated]
+
+
+class Potential(_Stream):
+    """What the step alone points to, before tracking, likeliest first."""
+
+    _option, _empty_row = "--odas-potential", _POTENTIAL % (0, 0, 0, 0)
+
+    def _rows(self, step: Step) -> list[bytes]:
+        rig, sensors, rows = self._context.rig, step.evidence.sensors, []
+        for detection in step.evidence.detections[:SEATS]:
+            looks = [look_at(sensors.blanks[p.sensor], p.point, p.sigma) for p in detection.peaks]
+            fix = sensors.fixer(np.array(looks))
+            if fix is not None and not is_masked(rig, fix):
+                rows.append(_POTENTIAL % (*_unit(describe(rig, fix, {})), detection.chance))
+        return rows
+
+
+def _unit(source: Source, yaw: float = 0.0) -> tuple[float, float, float]:
+    azimuth = math.radians(source.azimuth_deg) - yaw
+    elevation = math.radians(source.elevation_deg or 0.0)
+    level = math.cos(elevation)
+    return level * math.cos(azimuth), level * math.sin(azimuth), math.sin(elevation)

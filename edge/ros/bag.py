@@ -1,0 +1,73 @@
+"""Lines into an MCAP file, as the messages that the node would have published."""
+
+import math
+from collections.abc import Iterable
+from typing import IO, TYPE_CHECKING
+
+from hearwhere.edge.errors import InputError
+from hearwhere.edge.ros.geometry import Fields, nanoseconds
+from hearwhere.edge.ros.topics import LATCHED, TYPES, Message, Translator
+
+try:
+    from mcap.writer import Writer
+
+    from hearwhere.edge.ros import cdr
+except ModuleNotFoundError as error:
+    raise InputError(f"MCAP files need {error.name}. Install hearwhere[mcap].") from error
+
+if TYPE_CHECKING:
+    from hearwhere.edge.rig.model import Rig
+
+BAG_VERSION = 1
+# Reliable and transient-local, in the numbers that `ros2 bag play` reads in Humble and later.
+_LATCHED_QOS = (
+    "[{history: 1, depth: 1, reliability: 1, durability: 1, deadline: {sec: 0, nsec: 0}, "
+    "lifespan: {sec: 0, nsec: 0}, liveliness: 1, liveliness_lease_duration: {sec: 0, nsec: 0}, "
+    "avoid_ros_namespace_conventions: false}]"
+)
+_ENCODERS = {type_name: cdr.encoder(type_name) for type_name in dict.fromkeys(TYPES.values())}
+
+
+class Bag:
+    """One file. All that is over `flush_s` old can be read from it, even if it is never closed."""
+
+    def __init__(self, file: IO[bytes], rig: "Rig | None", flush_s: float = math.inf) -> None:
+        self.empty = True
+        self._writer, self._translator = Writer(file), Translator(rig)
+        self._flush_s, self._flushed_at = flush_s, 0.0
+        self._schemas: dict[str, int] = {}
+        self._channels: dict[str, int] = {}
+        self._writer.start(profile="ros2")
+        self._writer.add_metadata("hearwhere", {"version": str(BAG_VERSION)})
+
+    def add(self, line: Fields, text: str, time: float) -> None:
+        """Take a line, which reads `text`, at `time` in seconds."""
+        if self.empty:
+            self.empty = False
+            self._write(self._translator.latched(time), time)
+        self._write(self._translator.odometry(line, time), time)
+        self._write(self._translator.messages(line, text, time), time)
+        if abs(time - self._flushed_at) >= self._flush_s:
+            self._flushed_at = time
+            self._writer.flush()
+
+    def finish(self) -> None:
+        """Write the index. The file stays open."""
+        self._writer.finish()
+
+    def _write(self, messages: Iterable[Message], time: float) -> None:
+        at = nanoseconds(time)
+        for topic, fields in messages:
+            data = _ENCODERS[TYPES[topic]](fields)
+            self._writer.add_message(self._channel(topic), at, data, at)
+
+    def _channel(self, topic: str) -> int:
+        if topic not in self._channels:
+            name, writer = TYPES[topic], self._writer
+            if name not in self._schemas:
+                self._schemas[name] = writer.register_schema(name, "ros2msg", cdr.definition(name))
+            metadata = {"offered_qos_profiles": _LATCHED_QOS if topic in LATCHED else ""}
+            self._channels[topic] = writer.register_channel(
+                "/" + topic.lstrip("/"), "cdr", self._schemas[name], metadata
+            )
+        return self._channels[topic]
