@@ -23,6 +23,7 @@ class View(Output):
     def __init__(self, target: str, context: Context, truth: Sequence[Place] = ()) -> None:
         port, replies = parse_port(target, "--view"), page_replies()
         self._hub = Hub(port, lambda connection: Visitor(connection, replies))
+        self.port = self._hub.port
         self._rig, self._truth, self._announced = context.rig, truth, False
         self._sensors: Sensors | None = None
         self._layout = b""
@@ -30,7 +31,7 @@ class View(Output):
     def write(self, step: Step, line: bytes) -> None:
         """See `Output`. Requests are read here too, since the step has no need of them."""
         if not self._announced:  # only now would a browser get an answer
-            _log.info("The live view is at http://127.0.0.1:%d/", self._hub.port)
+            _log.info("The live view is at http://127.0.0.1:%d/", self.port)
             self._announced = True
         self._hub.serve()
         event = b""

@@ -91,7 +91,8 @@ export class Camera {
     }
     this.#followed = scene.line.pose ? anchor : null;
     const sources = scene.line.sources.filter((source) => source.position);
-    const offsets = sources.map(({ position }) => anchor.map((value, axis) => position[axis] - value));
+    const offsets = sources.filter((source) => source.active)
+      .map(({ position }) => anchor.map((value, axis) => position[axis] - value));
     const all = [...places, ...offsets, ...(sources.length ? this.#seen : [])];
     this.#seen = [Math.min, Math.max].map((pick) => [0, 1].map((axis) => pick(...all.map((place) => place[axis]))));
     return anchor.map((value, axis) => this.#seen.map((corner) => corner[axis] + value));

@@ -4,8 +4,9 @@
 const MEMORY = { seconds: 0.6, turnDeg: 6, metres: 0.3 };
 const REACH_M = 6; // past the microphones, where the rig names no area
 const LOOKUPS = 1.2e6; // in one frame, which sets the resolution
-const MOST_CELLS = 200 * 200;
-const RAMP = [[18, 44, 96], [24, 72, 150], [29, 110, 200], [64, 196, 240], [220, 250, 255]];
+const [FEW_CELLS, MOST_CELLS] = [140 * 140, 200 * 200];
+const LAYERS = [4, 14]; // heights that are tried, at least and at most
+const RAMP = [[18, 44, 96], [22, 64, 138], [27, 96, 186], [40, 148, 224], [120, 216, 250]];
 
 const PALETTE = Uint8ClampedArray.from({ length: 256 * 4 }, (_, index) => {
   const [level, channel] = [(index >> 2) / 255, index & 3];
@@ -66,9 +67,10 @@ export class Likelihood {
     });
     this.bounds = spans.map(([low, high], axis) => area[axis] ?? [low - REACH_M, high + REACH_M]);
     const [[west, east], [south, north]] = this.bounds;
-    const level = grids.every((grid) => grid.kind === "place");
-    this.layers = level ? 1 : Math.min(1 + Math.ceil((highest - lowest) / 0.25), 12);
     const taps = grids.reduce((sum, grid) => sum + 2 ** observedAxes(grid).length, 0);
+    const level = lowest === highest || grids.every((grid) => grid.kind === "place");
+    const affordable = Math.round(LOOKUPS / (taps * FEW_CELLS));
+    this.layers = level ? 1 : Math.min(Math.max(affordable, LAYERS[0]), LAYERS[1]);
     const cells = Math.min(LOOKUPS / (taps * this.layers), MOST_CELLS);
     const cellM = Math.sqrt(((east - west) * (north - south)) / cells);
     const columns = (this.image.width = Math.ceil((east - west) / cellM));

@@ -13,7 +13,7 @@ export function drawMarks(pen, scene) {
     return source.position ? drawPlace(pen, scene, source) : drawDirection(pen, scene, source);
   });
   drawRobot(pen, scene);
-  for (const place of scene.layout.truth) pen.circle(place, 9, { stroke: INK.good, width: 2 });
+  for (const place of scene.layout.truth) pen.circle(place, 8, { stroke: INK.good, width: 2, halo: true });
   drawMicrophones(pen, scene);
   sources.forEach((source, index) => spots[index].forEach((spot) => drawBadge(pen, source, spot)));
   for (const { name, centre } of scene.layout.arrays) {
@@ -29,8 +29,8 @@ function drawRobot(pen, scene) {
   const pixels = (...points) => points.map(([x, y]) => scene.fromRig([x / scale, y / scale]));
   if (scene.line.pose) {
     pen.line(scene.path.map(({ place }) => place), { stroke: INK.faint, width: 2, alpha: 0.7 });
-    pen.line(pixels([24, 0], [-14, 14], [-7, 0], [-14, -14]), { fill: "#55668a", stroke: INK.faint, width: 1.5 }, true);
-    pen.keepClear(scene.fromRig([0, 0]), 17);
+    pen.line(pixels([34, 0], [-18, 18], [-10, 0], [-18, -18]), { fill: "#55668a", stroke: INK.faint, width: 1.5 }, true);
+    pen.keepClear(scene.fromRig([0, 0]), 20);
   } else {
     for (const arm of [pixels([-7, 0], [7, 0]), pixels([0, -7], [0, 7])]) pen.line(arm, { stroke: INK.faint, width: 1.5 });
   }
@@ -57,7 +57,7 @@ function drawBearings(pen, scene, { id, bearings, position }) {
       ? Math.hypot(position[0] - from[0], position[1] - from[1]) + 45 / pen.camera.scale
       : pen.camera.reachFrom(from);
     const to = along(from, bearing + scene.pose.yaw_deg, metres);
-    pen.line([from, to], { stroke: colourOf(id), width: 1.5, dash: [6, 5], alpha: 0.9 });
+    pen.line([from, to], { stroke: colourOf(id), width: 1.5, dash: [6, 5], halo: true });
   }
 }
 
@@ -71,7 +71,7 @@ function drawPlace(pen, scene, { id, active, position, covariance }) {
   }
   const { major, minor, angle } = ellipseOf(covariance);
   const outline = { fill: colour + (active ? "55" : "1a"), stroke: colour, width: 1.5, dash: active ? [] : [3, 3] };
-  pen.ellipse(position, major * scale, minor * scale, angle, outline);
+  pen.ellipse(position, major * scale, minor * scale, angle, { ...outline, halo: true });
   pen.circle(position, 4, { fill: active ? colour : INK.dark, stroke: active ? INK.dark : colour, width: 1.5 });
   pen.keepClear(position, 8);
   // Beside the place, so as not to hide a small ellipse.

@@ -27,7 +27,7 @@ export function showLink(live) {
 
 export function showPanels(scene) {
   const { line, layout } = scene;
-  write(byId("frame"), `Where sounds come from, seen from above in the ${line.pose ? "fixed" : "rig's"} frame`);
+  write(byId("frame"), `Seen from above, in the ${line.pose ? "fixed" : "rig's"} frame`);
   byId("silence").hidden = line.sources.length > 0;
   fill(byId("sources"), "source", line.sources.toSorted((a, b) => a.id - b.id), showSource);
   fill(byId("arrays"), "array", layout.arrays, (row, array) => showLevels(row, array, scene));

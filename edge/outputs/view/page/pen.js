@@ -97,12 +97,13 @@ export class Pen {
     }
   }
 
-  #finish({ fill, stroke, width = 1, dash = [], alpha = 1 }) {
+  #finish({ fill, stroke, width = 1, dash = [], alpha = 1, halo = false }) {
     const { context } = this;
     context.globalAlpha = alpha;
     if (fill) Object.assign(context, { fillStyle: fill }).fill();
     if (stroke) {
       context.setLineDash(dash);
+      if (halo) Object.assign(context, { strokeStyle: `${INK.dark}99`, lineWidth: width + 2 }).stroke();
       Object.assign(context, { strokeStyle: stroke, lineWidth: width }).stroke();
     }
   }

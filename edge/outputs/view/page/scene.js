@@ -5,7 +5,7 @@ import { Likelihood } from "./likelihood.js";
 export const TRAIL_S = 10;
 const PATH_S = 60;
 const STILL = { x: 0, y: 0, yaw_deg: 0 };
-const COLOURS = ["#ffb224", "#ff7eb6", "#c3ec52", "#c4a7ff", "#ff8a5c", "#5eead4"];
+const COLOURS = ["#ffb224", "#ff7eb6", "#e4f056", "#c4a7ff", "#ff8a5c", "#f3d9b8"];
 const SIGMAS_95 = 2.448;
 
 export const radians = (degrees) => (degrees * Math.PI) / 180;
