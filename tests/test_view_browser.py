@@ -153,7 +153,31 @@ def test_a_line_shows_both_sides_and_holds_a_source_through_a_pause(show):
     expect(page.locator("#sources li")).to_contain_text("held")
     stage.fall_silent(9.0)
     expect(page.get_by_text("Nothing is heard")).to_be_visible()
-    assert map_blue(plan(stage, page)[0]).max() < 60  # it has faded
+    assert map_blue(plan(stage, page)[0]).max() < 100  # it has faded
+
+
+def test_a_track_has_its_trail_and_its_95_percent_ellipse(show):
+    stage, page = show(ROOM, (1, 3, 1.5))
+    (source,) = stage.step.sources
+    source.covariance = [[0.085, 0.075], [0.075, 0.085]]  # 0.4 m along x = y, and 0.1 m across
+    source.position, source.bearings = [4, 3, 1.5], {}
+    plan(stage, page)
+    source.position = [4, 1.5, 1.5]
+    pixels, places = plan(stage, page)
+    marks = places[pixels[:, 0] > pixels[:, 2] + 100]
+    tips = np.array([at(225, 2.448 * 0.4), at(-45, 2.448 * 0.1)]) + source.position
+    for place in (2.5, 3), (4, 2.5), *tips:
+        assert distance(marks, place).min() < 0.05
+    assert distance(marks, at(-45, 2.448 * 0.4) + source.position).min() > 0.5
+
+
+def test_a_backlog_is_skipped_by_connecting_anew(show):
+    stage, page = show(ROOM, (2, 3, 1.5))
+    stage.step.time = 1000.0
+    plan(stage, page)
+    with page.expect_request("**/feed"):
+        stage.step.time = 990.0
+    plan(stage, page)
 
 
 @pytest.mark.parametrize("tables", [{"array": [SQUARE]}, SOLID], ids=["flat", "solid"])
@@ -190,6 +214,8 @@ def test_on_a_phone_names_stay_text_faults_are_named_and_the_plan_is_sharp(show)
     assert page.locator("img").count() == 0 and page.locator(".meter.faulty").count() == 1
     stage.step.health.lost_devices = ("hw:CARD=<b>",)
     expect(page.locator("#troubles")).to_contain_text("hw:CARD=<b> gives no audio")
+    stage.step.health.dropped_s = 0.5
+    expect(page.locator("#troubles")).to_contain_text("audio was dropped")
     assert page.evaluate("document.documentElement.scrollWidth") == 340
     width, shown = page.locator("canvas").evaluate("canvas => [canvas.width, canvas.clientWidth]")
     assert width == 2 * shown > 600

@@ -2,6 +2,7 @@
 
 const RETRY_MS = 1000;
 const SILENCE_MS = 3000; // a dead tunnel or a hung daemon gives no error
+const BACKLOG_S = 2; // a slow tunnel queues minutes of steps, which a new connection skips
 
 export function follow({ layout, step, lost }) {
   let feed, timer;
@@ -24,12 +25,16 @@ export function follow({ layout, step, lost }) {
     feed = new EventSource("feed");
     feed.onerror = fail;
     after(SILENCE_MS, fail);
-    for (const [name, take] of Object.entries({ layout, step })) {
-      feed.addEventListener(name, (event) => {
-        after(SILENCE_MS, fail);
-        take(JSON.parse(event.data));
-      });
-    }
+    let leastAge = Infinity; // the two clocks need not agree
+    feed.addEventListener("layout", (event) => layout(JSON.parse(event.data)));
+    feed.addEventListener("step", (event) => {
+      const data = JSON.parse(event.data);
+      const age = performance.now() / 1000 - data.line.time;
+      if (age < leastAge) leastAge = age;
+      if (age > leastAge + BACKLOG_S) return connect();
+      after(SILENCE_MS, fail);
+      step(data);
+    });
   }
 
   document.addEventListener("visibilitychange", connect);

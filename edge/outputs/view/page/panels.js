@@ -4,6 +4,7 @@ import { colourOf, ellipseOf } from "./scene.js";
 
 const QUIET_DB = -80; // an empty meter
 const LATE_S = 0.25;
+const RECENT_S = 10;
 
 const byId = (id) => document.getElementById(id);
 const fixed = (value, digits) => (+value.toFixed(digits)).toFixed(digits).replace("-", "−");
@@ -91,6 +92,7 @@ function showHealth(scene) {
     ...health.lost_devices.map((device) => `${device} gives no audio. Check its cable.`),
     ...faults,
     ...health.failing_outputs.map((name) => `The output “${name}” is losing data.`),
+    t < scene.droppedAt + RECENT_S && "Some audio was dropped just now.",
     health.lag_s > LATE_S && "Processing is behind the audio. The computer is too busy.",
   ].filter(Boolean);
   byId("well").hidden = troubles.length > 0;

@@ -32,6 +32,7 @@ export class Scene {
   line = null;
   trails = new Map(); // by id, lists of {t, place}
   path = [];
+  droppedAt = -Infinity; // when audio was last lost
 
   setLayout(layout) {
     const mean = (mics, axis) => mics.reduce((sum, mic) => sum + mic[axis], 0) / mics.length;
@@ -47,7 +48,9 @@ export class Scene {
     if (before && (line.t < before.t || !line.pose !== !before.pose)) {
       this.trails.clear(); // another run, or another frame
       this.path = [];
+      this.droppedAt = -Infinity;
     }
+    if (line.health.dropped_s > before?.health.dropped_s) this.droppedAt = line.t;
     this.line = line;
     this.levelsDb = levels_db;
     const { x, y, yaw_deg } = this.pose;
