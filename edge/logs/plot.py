@@ -8,12 +8,13 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MultipleLocator
 
-from hearwhere.edge.conventions import Floats
+from hearwhere.edge.conventions import STEP_S, Floats
 from hearwhere.edge.errors import InputError
 from hearwhere.edge.logs.dots import TRACK, WHEN, Dots, X, Y
 from hearwhere.edge.logs.reading import Excerpt, printable
@@ -24,7 +25,7 @@ from hearwhere.edge.rig.model import Rig
 
 _FORMATS = ("png", "svg", "pdf")
 # Names are text, whatever dollars and backslashes they hold.
-_STYLE = {"text.parse_math": False, "text.usetex": False, "axes.formatter.useoffset": False}
+_STYLE: Any = {"text.parse_math": False, "text.usetex": False, "axes.formatter.useoffset": False}
 _COLOURS = [f"C{n}" for n in range(NAMED)]
 _JOINED_S = 0.5  # a path is broken at a longer pause
 _LEAST_SPAN_DEG, _LEAST_SPAN_M = 40.0, 2.0
@@ -66,13 +67,16 @@ def _draw_plan(axes: Axes, sketch: Sketch, posed: bool, rig: Rig | None) -> None
     places = sketch.places[posed]
     if posed:
         path = sketch.rig_path
-        rows = path.rows() if path.thinned else _broken(path.rows())
-        style = "." if path.thinned else "-"
-        axes.plot(rows[:, X], rows[:, Y], style, color="k", lw=1, ms=1, rasterized=path.thinned)
-        axes.plot(*rows[0, :TRACK], "s", color="k", ms=5)
+        rows = path.rows() if path.merged else _broken(path.rows())
+        style = "." if path.merged else "-"
+        axes.plot(rows[:, X], rows[:, Y], style, color="k", lw=1, ms=1, rasterized=path.merged)
+        axes.plot(*rows[np.nanargmin(rows[:, WHEN]), :TRACK], "s", color="k", ms=5, zorder=3)
     elif rig is not None:
         _draw_rig(axes, rig)
-    _draw_dots(axes, places, joined=not (places.thinned or sketch.only_clips))
+    if places.merged:
+        _draw_density(axes, places)
+    else:
+        _draw_dots(axes, places, joined=not sketch.only_clips)
     if places:
         middle = (places.rows()[:, :TRACK].min(axis=0) + places.rows()[:, :TRACK].max(axis=0)) / 2
         axes.update_datalim([middle - _LEAST_SPAN_M / 2, middle + _LEAST_SPAN_M / 2])
@@ -97,13 +101,17 @@ def _draw_azimuths(axes: Axes, sketch: Sketch) -> None:
     unit_s, unit = (3600, "h") if end - start > 10_800 else (1, "s")
     if sketch.only_clips:
         unit_s = 1
-    _draw_dots(axes, sketch.held, unit_s, alpha=0.15, mew=0)
-    _draw_dots(axes, sketch.mirrors, unit_s, alpha=0.5, mfc="none", mew=0.5)
-    _draw_dots(axes, sketch.active, unit_s)
+    if sketch.active.merged:
+        _draw_density(axes, sketch.active, unit_s)
+    else:
+        _draw_dots(axes, sketch.held, unit_s, alpha=0.15, mew=0)
+        _draw_dots(axes, sketch.mirrors, unit_s, alpha=0.5, mfc="none", mew=0.5)
+        _draw_dots(axes, sketch.active, unit_s)
     low, high = axes.get_ylim() if sketch.active or sketch.held else (-180, 180)
     margin = max(_LEAST_SPAN_DEG - (high - low), 0) / 2
     axes.set_ylim(max(low - margin, -185), min(high + margin, 185))
-    axes.yaxis.set_major_locator(MaxNLocator(9, steps=[1, 1.5, 3, 4.5, 9, 10], integer=True))
+    step_deg = next((step for step in (5, 10, 15, 30) if high - low < 10 * step), 45)
+    axes.yaxis.set_major_locator(MultipleLocator(step_deg))
     axes.set(
         title="Azimuth", ylabel="degrees" + (", in the fixed frame" if sketch.rig_path else "")
     )
@@ -113,24 +121,40 @@ def _draw_azimuths(axes: Axes, sketch: Sketch) -> None:
     if sketch.only_clips:
         axes.set(xlabel="clip", xlim=(start - 0.5, end + 0.5))
         if len(sketch.clips) <= LISTED:
-            names = [_label(name) for name in sketch.clips.values()]
+            names = [_label(Path(name).name) for name in sketch.clips.values()]
             axes.set_xticks(list(sketch.clips), names, rotation=40, ha="right", size="small")
         return
     several, margin = len(sketch.runs) > 1, 0.01 * (end - start) + 0.05
     axes.set_xlim((start - margin) / unit_s, (end + margin) / unit_s)
     axes.set_xlabel(f"time with the runs end to end, {unit}" if several else f"t, {unit}")
     if several and len(sketch.runs) <= LISTED:
-        for run, begin in sketch.runs.items():
-            axes.axvline(begin / unit_s, color="0.4", ls="--", lw=0.8)
-            top = {"transform": axes.get_xaxis_transform(), "rotation": 90, "va": "top"}
-            axes.text((begin + margin / 3) / unit_s, 0.99, f"run {run}", size="small", **top)
+        begins = [begin / unit_s for begin in sketch.runs.values()]
+        axes.vlines(begins, -185, 185, color="0.4", ls="--", lw=0.8)
+        names = [f"run {run}" if len(begins) < 8 else str(run) for run in sketch.runs]
+        axes.secondary_xaxis("top").set_xticks(begins, names, ha="left", size="small")
+
+
+def _draw_density(axes: Axes, dots: Dots, x_unit: float = 1) -> None:
+    """Hours of dots would cover each other."""
+    counts, (west, south), (east, north) = dots.density()
+    image = axes.imshow(
+        np.ma.masked_equal(counts.T, 0) * STEP_S,
+        norm=LogNorm(STEP_S, max(counts.max(), 10) * STEP_S),
+        aspect="auto",
+        interpolation="nearest",
+        origin="lower",
+        extent=(west / x_unit, east / x_unit, south, north),
+    )
+    axes.use_sticky_edges = False
+    axes.autoscale()
+    axes.figure.colorbar(image, shrink=0.7, label="seconds heard", format="%g").minorticks_off()
 
 
 def _draw_dots(
     axes: Axes, dots: Dots, x_unit: float = 1, joined: bool = False, **style: Any
 ) -> None:
     rows = dots.rows()
-    many = dots.thinned or len(rows) > _MANY
+    many = dots.merged or len(rows) > _MANY
     style |= {"marker": "o", "ms": 1.5 if many else 3 if len(rows) > 100 else 5, "rasterized": many}
     for index, colour in enumerate(_COLOURS):
         own = rows[rows[:, TRACK] % NAMED == index]
@@ -151,14 +175,14 @@ def _legend(sketch: Sketch) -> list[Line2D]:
     def dot(label: str, colour: str = "0.3", **style: Any) -> Line2D:
         return Line2D([], [], label=label, color=colour, marker="o", ls="none", **style)
 
-    keys = []
-    if sketch.all_named:
+    keys, dotted = [], not sketch.active.merged
+    if sketch.all_named and dotted:
         for (run, id_), track in sketch.names.items():
             where = f"run {run}, " if len(sketch.runs) > 1 else ""
             keys.append(dot(f"{where}source {id_}", _COLOURS[track]))
-    if sketch.held:
+    if sketch.held and dotted:
         keys.append(dot("held through a pause", alpha=0.2, mew=0))
-    if sketch.mirrors:
+    if sketch.mirrors and dotted:
         keys.append(dot("the other side of a line", mfc="none"))
     if sketch.rig_path:
         keys.append(Line2D([], [], label="the rig, from the square", color="k", lw=1))

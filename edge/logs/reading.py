@@ -78,7 +78,9 @@ class Excerpt:
         try:
             with ExitStack() as stack:
                 # All are opened first, since a running daemon may rename them.
-                files = {str(part): stack.enter_context(part.open("rb")) for part in self.parts()}
+                files: dict[str, BinaryIO] = {
+                    str(part): stack.enter_context(part.open("rb")) for part in self.parts()
+                }
                 if len(files) > 1:
                     _log.info("Reading the older parts too: %s.", ", ".join(list(files)[:-1]))
                 for name, file in (files or {self.name: sys.stdin.buffer}).items():
@@ -110,7 +112,7 @@ def _read(name: str, file: BinaryIO) -> Iterator[tuple[dict[str, Any], bytes]]:
             if not good and bad > _FIRST_LINE_WITHIN:
                 break
     # A part that was just begun may hold nothing but half a line.
-    if bad and not good and not (bad == 1 and torn and text.startswith(b'{"t"')):
+    if bad and not good and not (bad == 1 and torn and _is_half_a_line(text)):
         raise InputError(
             f"{name}: not a log. Give the lines of `edge-localize run` or `locate`: "
             "uncompressed UTF-8, with one JSON object a line."
@@ -129,6 +131,10 @@ def _parse(text: bytes) -> dict[str, Any] | None:
     except ValidationError:
         return None
     return line if "t" in line or "file" in line else None
+
+
+def _is_half_a_line(text: bytes) -> bool:
+    return b'{"t"'.startswith(text[:4].rstrip(b"\0")) and b"\r" not in text
 
 
 def _other_version(name: str, number: int, version: int) -> InputError:

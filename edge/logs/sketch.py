@@ -1,5 +1,6 @@
 """What a picture needs of a log, gathered in one pass."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -11,17 +12,20 @@ from hearwhere.edge.logs.reading import Entry
 NAMED = 10  # tracks beyond these share colours, so there is no legend
 LISTED = 30  # runs or clips that get a label each
 
+_azimuths = functools.partial(Dots, least_cell=0.5)
+_places = functools.partial(Dots, least_cell=0.02)
+
 
 @dataclass
 class Sketch:
     """Runs lie end to end on one time axis."""
 
-    active: Dots = field(default_factory=Dots)  # azimuth over time
-    held: Dots = field(default_factory=Dots)
-    mirrors: Dots = field(default_factory=Dots)
+    active: Dots = field(default_factory=_azimuths)  # azimuth over time
+    held: Dots = field(default_factory=_azimuths)
+    mirrors: Dots = field(default_factory=_azimuths)
     # By whether lines have a pose, since that changes the frame.
-    places: dict[bool, Dots] = field(default_factory=lambda: defaultdict(Dots))
-    rig_path: Dots = field(default_factory=Dots)
+    places: dict[bool, Dots] = field(default_factory=lambda: defaultdict(_places))
+    rig_path: Dots = field(default_factory=_places)
     names: dict[tuple[int, int], int] = field(default_factory=dict)  # run and id, to a track
     all_named: bool = True
     runs: dict[int, float] = field(default_factory=dict)  # where the first few begin

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 from hearwhere.edge.errors import InputError
 from hearwhere.edge.ros.geometry import Fields, nanoseconds
@@ -33,7 +33,8 @@ class Bag:
 
     def __init__(self, file: IO[bytes], rig: "Rig | None", flush_s: float = math.inf) -> None:
         self.empty = True
-        self._writer, self._translator = Writer(file), Translator(rig)
+        self._writer: Any = Writer(file)  # some of its methods have no types
+        self._translator = Translator(rig)
         self._flush_s, self._flushed_at = flush_s, 0.0
         self._schemas: dict[str, int] = {}
         self._channels: dict[str, int] = {}

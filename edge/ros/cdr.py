@@ -31,7 +31,7 @@ def encoder(type_name: str) -> Callable[[Fields], bytes]:
 
 
 def _builder(type_name: str) -> Convert:
-    cls = _STORE.types[type_name]
+    cls: Any = _STORE.types[type_name]
     members = {name: _member(*kind) for name, kind in _STORE.fielddefs[type_name][1]}
     defaults = {name: default for name, (default, _) in members.items()}
     converters = {name: convert for name, (_, convert) in members.items() if convert}

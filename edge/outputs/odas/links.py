@@ -127,9 +127,7 @@ class LiveLink:
         client.flush()
         undelivered = fcntl.ioctl(client.connection, termios.TIOCOUTQ, bytes(4))
         has_room = int.from_bytes(undelivered, sys.byteorder) < _MOST_UNDELIVERED
-        if has_room:
-            client.send(_frames(rows, self._sent, count))
-        self._stalled = not has_room or client.stalled_for > 0
+        self._stalled = not (has_room and client.send(_frames(rows, self._sent, count)))
         self._sent += 0 if self._stalled else count
         if not client.open or client.connection.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
             client.connection.close()

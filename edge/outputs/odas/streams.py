@@ -84,7 +84,7 @@ class Tracked(_Stream):
 class Potential(_Stream):
     """What the step alone points to, before tracking, likeliest first."""
 
-    _option, _empty_row = "--odas-potential", _POTENTIAL % (0, 0, 0, 0)
+    _option, _empty_row = "--odas-potential", _POTENTIAL % (0, 0, 1, 0)
 
     def _rows(self, step: Step) -> list[bytes]:
         rig, sensors, rows = self._context.rig, step.evidence.sensors, []
