@@ -1,1 +1,1 @@
-"""Field calibration of spacing and geometry. It has no commands yet."""
+"""`edge-calibrate`: a correct rig file from claps and a tape measure. It needs no torch."""

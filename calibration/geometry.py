@@ -1,0 +1,198 @@
+"""`geometry`: each array's position and yaw, from sounds at scattered places."""
+
+import numpy as np
+
+from hearwhere.calibration.listening.clap_sightings import sight_claps
+from hearwhere.calibration.listening.sightings import Sightings
+from hearwhere.calibration.microphones import check_wiring, sharp_microphones
+from hearwhere.calibration.outcome import NINETY_FIVE, Outcome, Residual, Unsettled, Value
+from hearwhere.calibration.solving.layout import Layout, Tape
+from hearwhere.calibration.solving.poses import Poses, fit_poses
+from hearwhere.edge.conventions import Floats
+from hearwhere.edge.rig.load import rotation
+from hearwhere.edge.rig.model import Rig
+
+_FEWEST, _MOST = 8, 400  # sounds
+_NARROWEST_M = 0.2  # deviation of the sounds across the line that fits them best
+_STRAIN = 4.0
+# The deviations at which to refuse: of a position, as a share of the rig's span, and of a yaw.
+_VAGUEST, _VAGUEST_YAW = 0.035, np.radians(5)
+_ROUGH, _ROUGH_YAW = 0.01, np.radians(1.5)
+_SCATTER = "Clap 30 times, each at a new place, spread over the whole area and near each array too."
+_MORE = (
+    "Give more taped distances with --distance, or clap at marks whose places you have measured "
+    "and give each with --place."
+)
+
+
+def calibrate_geometry(rig: Rig, audio: Floats, tapes: list[Tape], marks: Floats | None) -> Outcome:
+    """Every array's `position` and `yaw_deg`, from a recording (channel, sample)."""
+    check_observable(rig, tapes, marks)
+    sharp = sharp_microphones(rig, audio)
+    if check_wiring(rig, sharp):
+        sightings = sight_claps(rig, sharp)
+    else:
+        from hearwhere.calibration.listening.speech_sightings import sight_speech  # slow to import
+
+        sightings = sight_speech(rig, audio)
+    sightings = _enough(rig, sightings, marks is not None)
+    poses = fit_poses(rig, sightings, tapes, marks)
+    outcome = describe_fit(poses.layout)
+    _check_settled(poses, outcome)
+    _record(poses, outcome)
+    return outcome
+
+
+def check_observable(rig: Rig, tapes: list[Tape], marks: Floats | None) -> None:
+    """Refuse what no recording could settle, before anyone is asked to clap."""
+    for tape in tapes:
+        first, second = rig.arrays[tape.first], rig.arrays[tape.second]
+        drawn = float(np.linalg.norm(first.centre - second.centre))
+        if not max(drawn / 2, abs(first.centre[2] - second.centre[2])) < tape.metres < 2 * drawn:
+            raise Unsettled(
+                f"The tape between {first.name!r} and {second.name!r}, {tape.metres:g} m, "
+                f"contradicts the rig file, which has them {drawn:.2f} m apart.",
+                "Give it in metres, or correct their rough positions.",
+            )
+    if marks is not None:
+        return
+    if len(rig.arrays) == 1:
+        raise Unsettled(
+            "One array has no other to be placed against.",
+            "Use `edge-calibrate mount` for its yaw on a robot, or clap at marks whose places you "
+            "have measured and give each with --place.",
+        )
+    if len(rig.devices) == len(rig.arrays) == 2:
+        raise Unsettled(
+            "Two arrays on separate devices give only bearings, and any two bearings cross.",
+            "Add a third array, put both on one device, or clap at marks whose places you have "
+            "measured and give each with --place.",
+        )
+    if len(rig.devices) == len(rig.arrays) and not tapes:
+        raise Unsettled(
+            "Arrays on separate devices give only bearings, which cannot tell the rig's size.",
+            "Tape the distance between the two furthest, and give it as --distance A B METRES.",
+        )
+
+
+def _enough(rig: Rig, sightings: Sightings, marked: bool) -> Sightings:
+    sightings = sightings.heard_by(1 if marked else 2)
+    for index, array in enumerate(rig.arrays):
+        own = [part.array == index for part in rig.parts]
+        count = int(np.isfinite(sightings.sigmas[:, own, 0]).any(axis=1).sum())
+        if count < (_FEWEST // 2 if marked else _FEWEST):
+            sounds = "claps" if sightings.kind == "claps" else "claps or stretches of speech"
+            raise Unsettled(
+                f"Array {array.name!r} heard too few {sounds} along with the others ({count}).",
+                _SCATTER,
+            )
+    return sightings.only(np.unique(np.linspace(0, len(sightings) - 1, _MOST).round().astype(int)))
+
+
+def describe_fit(layout: Layout) -> Outcome:
+    """The places, residuals and counts of a fit, whatever its verdict."""
+    survey, inliers, outcome = layout.survey, layout.inliers(), Outcome("")
+    misfits, measured = layout.misfits(layout.shared, layout.places), np.isfinite(layout.sigmas())
+    rows, centres = len(survey.row_parts), survey.moved_centres(layout.shared)
+    for sound, row in np.argwhere(measured[:, :rows]):
+        owner = survey.owners[survey.row_parts[row]]
+        array = survey.rig.arrays[owner]
+        x, y, _ = (layout.places[sound] - centres[owner]) @ array.rig_from_array
+        angle, error = np.degrees([np.arctan2(y, x), misfits[sound, row]]).tolist()
+        outcome.residuals.append(Residual(array.name, angle, error, bool(inliers[sound, row])))
+    used = (inliers == measured)[:, :rows].all(axis=1)
+    outcome.places = layout.places[used].round(3).tolist()
+    kind = "Claps" if survey.sightings.kind == "claps" else "Stretches of speech"
+    outcome.facts[f"{kind} used"] = f"{used.sum()} of {len(used)}"
+    outcome.facts["Delays between arrays used"] = (
+        f"{inliers[:, rows:].sum()} of {measured[:, rows:].sum()}" if layout.pairs.any() else "none"
+    )
+    speed = survey.rig.speed_of_sound * (1 + survey.unknowns(layout.shared).speed[0])
+    outcome.facts["Speed of sound"] = f"{speed:.1f} m/s"
+    outcome.facts["Height of the sounds"] = f"{np.median(layout.places[:, 2]):.2f} m"
+    return outcome
+
+
+def _check_settled(poses: Poses, outcome: Outcome) -> None:
+    layout, survey = poses.layout, poses.layout.survey
+    arrays = survey.rig.arrays
+    rows = len(survey.row_parts)
+    agreeing = layout.inliers()[:, :rows].sum() / np.isfinite(survey.bearing_sigmas).sum()
+    sigmas = survey.bearing_sigmas[np.isfinite(survey.bearing_sigmas)]
+    noise = np.median(sigmas) * layout.scales[0]
+    for tape, (heard_m, sigma_m), strain in zip(
+        layout.tapes, poses.heard_tapes, poses.tape_strains, strict=True
+    ):
+        astray = abs(heard_m - tape.metres) > _STRAIN * np.hypot(sigma_m, tape.sigma_m)
+        if astray or _STRAIN < strain == poses.tape_strains.max():
+            others = "the sound" if astray else "the sound and the other tapes"
+            raise Unsettled(
+                f"The tape between {arrays[tape.first].name!r} and {arrays[tape.second].name!r}, "
+                f"{tape.metres:g} m, contradicts {others}"
+                + (f", which makes it {heard_m:.2f} m." if astray else "."),
+                "Measure again between the arrays' centres, and check their names and the "
+                "temperature in the rig file.",
+                outcome,
+            )
+    if agreeing < 0.6 or noise > {"claps": 0.06, "speech": 0.15}[survey.sightings.kind]:
+        raise Unsettled(
+            "The arrays do not agree on where the sounds were, however they are placed.",
+            "Check that each faces as the rig file says and run `edge-calibrate channels`. "
+            "Then record again with one person clapping and nothing else moving.",
+            outcome,
+        )
+    places = np.array(outcome.places).reshape(-1, 3)[:, :2]
+    if layout.marks is None and len(places) > 2:
+        axes = np.linalg.svd(places - places.mean(axis=0), full_matrices=False)[2]
+        length, width = np.ptp(np.quantile(places @ axes.T, [0.1, 0.9], axis=0), axis=0) / 2.56
+        if width < _NARROWEST_M * min(1, 0.4 + survey.span_m / 5):
+            where = "from one spot" if length < 2 * _NARROWEST_M else "from along one line"
+            raise Unsettled(f"The sounds all came {where}.", _SCATTER, outcome)
+    spots, yaws = np.hypot(*poses.unaided[:, :2].T), poses.unaided[:, 2]
+    excess = np.maximum(spots / (_VAGUEST * max(survey.span_m, 0.5)), yaws / _VAGUEST_YAW)
+    if not excess.max() < 1:
+        worst = int(np.argmax(excess))
+        raise Unsettled(
+            f"These {len(places)} sounds leave {arrays[worst].name!r} uncertain by "
+            f"{NINETY_FIVE * spots[worst] * 100:.0f} cm and "
+            f"{np.degrees(NINETY_FIVE * yaws[worst]):.0f}°.",
+            _MORE if survey.span_m < 2 or layout.marks is not None else f"{_SCATTER} {_MORE}",
+            outcome,
+        )
+
+
+def _record(poses: Poses, outcome: Outcome) -> None:
+    survey, shared = poses.layout.survey, poses.layout.shared
+    centres, turns_deg = (
+        survey.moved_centres(shared),
+        np.degrees(survey.unknowns(shared).poses[:, 2]),
+    )
+    for index, array in enumerate(survey.rig.arrays):
+        position = centres[index] - rotation(turns_deg[index]) @ (array.centre - array.position)
+        x, y, yaw = poses.deviations[index].tolist()
+        outcome.values += [
+            Value(array.name, "x", "m", array.position[0], position[0], x),
+            Value(array.name, "y", "m", array.position[1], position[1], y),
+        ]
+        outcome.array_keys[index] = {
+            "position": [*(position[:2].round(4) + 0.0).tolist(), float(array.position[2])]
+        }
+        outcome.turn(index, array, turns_deg[index], np.degrees(yaw))
+    spot = np.hypot(*poses.deviations[:, :2].T).max()
+    yaw = poses.deviations[:, 2].max()
+    outcome.summary = (
+        f"Every array is placed to within {NINETY_FIVE * spot * 100:.1f} cm and "
+        f"{np.degrees(NINETY_FIVE * yaw):.1f}°."
+    )
+    if spot > _ROUGH * max(survey.span_m, 1) or yaw > _ROUGH_YAW:
+        outcome.doubt(f"That is rough. {_SCATTER if survey.sightings.kind == 'speech' else _MORE}")
+    if poses.layout.marks is None:
+        outcome.advice.append(
+            "Sound cannot tell a shift or turn of the whole rig, so those are the sketch's. "
+            "Heights are unchanged."
+        )
+    for index in np.flatnonzero(np.abs(turns_deg) > 40):
+        outcome.doubt(
+            f"Array {survey.rig.arrays[index].name!r} turned by {turns_deg[index]:.0f}°. "
+            "If it does not stand so, run `edge-calibrate channels`."
+        )

@@ -1,0 +1,1 @@
+"""From a recording to measurements: claps, arrival times, bearings, delays and faults."""

@@ -1,0 +1,91 @@
+"""Sightings of claps: each array times them alone, and they are then matched between arrays."""
+
+import numpy as np
+from scipy.signal import resample
+
+from hearwhere.calibration.listening.arrivals import Arrivals, excerpt, match, reach_of, time_claps
+from hearwhere.calibration.listening.claps import MS
+from hearwhere.calibration.listening.sightings import (
+    Sightings,
+    blank_sightings,
+    lateness_s,
+    part_pairs,
+)
+from hearwhere.edge.conventions import RATE_HZ, Floats, Ints
+from hearwhere.edge.rig.model import Part, Rig
+from hearwhere.edge.rig.shape import principal_axes
+
+_HOP_S, _SAME_CLAP_S = 0.004, 0.07
+_LEAST_SIGMA = 0.005  # of a direction: what a housing and close echoes do
+_FINE, _ALIKE = 16, 0.7
+_MATCHED_M, _ONSETS_M = 0.002, 0.025
+
+
+def sight_claps(rig: Rig, sharp: Floats) -> Sightings:
+    """The claps in the `sharpen`ed audio of the rig's microphones."""
+    late_s = np.concatenate([array.delays_us for array in rig.arrays]) * 1e-6
+    heard = [time_claps(sharp[part.rows], reach_of(part.mics)) for part in rig.parts]
+    times_s, table = match_claps([part.device for part in rig.parts], heard)
+    found = blank_sightings("claps", rig, times_s)
+    for index, (part, arrivals) in enumerate(zip(rig.parts, heard, strict=True)):
+        there = table[:, index] >= 0
+        own = arrivals.only(table[there, index])
+        points, sigmas = directions(part, own, late_s[part.rows], rig.speed_of_sound)
+        found.points[there, index], found.sigmas[there, index] = points, sigmas
+    for pair, ends in enumerate(part_pairs(rig)):
+        rows = [rig.parts[end].rows[0] for end in ends]
+        for clap in np.flatnonzero((table[:, ends] >= 0).all(axis=1)):
+            starts = [heard[end].starts_s[table[clap, end]] for end in ends]
+            lags = np.array([heard[end].lags_s[table[clap, end], 0] for end in ends])
+            later_s, likeness = _between(sharp[rows], (starts + lags) * RATE_HZ)
+            means = [late_s[rig.parts[end].rows].mean() for end in ends]
+            later_s += (lags + means) @ [-1, 1]
+            found.paths_m[clap, pair] = later_s * rig.speed_of_sound
+            found.path_sigmas_m[clap, pair] = _MATCHED_M if likeness > _ALIKE else _ONSETS_M
+    return found
+
+
+def directions(part: Part, claps: Arrivals, late_s: Floats, speed: float) -> tuple[Floats, Floats]:
+    """The plane wave (clap, 3) that best gives each clap's lags, and its deviations."""
+    axes, spreads = principal_axes(part.mics, part.facing)
+    levers = (part.mics - part.mics.mean(axis=0)) @ axes.T * (spreads > 0)
+    points = -(claps.lags_s - late_s) * speed @ np.linalg.pinv(levers).T
+    with np.errstate(divide="ignore"):
+        sigmas = np.outer(claps.sigmas_s * speed, 1 / spreads) / np.sqrt(len(levers))
+    return points, np.hypot(0.75 * sigmas, _LEAST_SIGMA)
+
+
+def match_claps(devices: list[int], heard: list[Arrivals]) -> tuple[Floats, Ints]:
+    """Each clap's time, and its index (clap, listener) in each of `heard`, or -1."""
+    seconds = max(arrivals.starts_s.max(initial=0) for arrivals in heard) + 1
+    trains = np.zeros((max(devices) + 1, int(seconds / _HOP_S)))
+    for device, arrivals in zip(devices, heard, strict=True):
+        trains[device, (arrivals.starts_s / _HOP_S).astype(int).clip(0)] = 1
+    lates_s = [lateness_s(trains[devices[0]], train, _HOP_S) for train in trains]
+    everything = sorted(
+        (start - lates_s[device], index, clap)
+        for index, device in enumerate(devices)
+        for clap, start in enumerate(heard[index].starts_s.tolist())
+    )
+    times: list[float] = []
+    table = np.full((len(everything), len(heard)), -1)
+    for time, index, clap in everything:
+        if not times or time - times[-1] > _SAME_CLAP_S:
+            times.append(time)
+        table[len(times) - 1, index] = clap
+    return np.array(times), table[: len(times)]
+
+
+def _between(two: Floats, starts: Floats) -> tuple[float, float]:
+    """Seconds by which the first row hears a clap after the second, and how alike they hear it."""
+    whole = starts.astype(int)
+    first, second = (
+        resample(excerpt(two[[row]], whole[row] - 4 * MS, 8 * MS)[0], 8 * MS * _FINE)
+        for row in range(2)
+    )
+    ms = MS * _FINE
+    curve = match(second[3 * ms : 5 * ms + ms // 4], first[2 * ms : 6 * ms + ms // 4])
+    best = np.argmax(np.abs(curve))  # boards differ in polarity
+    if abs(curve[best]) <= _ALIKE:  # hands do not sound the same in all directions
+        return float(starts[0] - starts[1]) / RATE_HZ, 0.0
+    return float(whole[0] - whole[1] + (best - ms) / _FINE) / RATE_HZ, float(abs(curve[best]))

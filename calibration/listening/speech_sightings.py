@@ -1,0 +1,145 @@
+"""Sightings of speech, or of any lasting sound, through the runtime's own default method."""
+
+import numpy as np
+import scipy.fft
+from scipy.signal import correlate, find_peaks, resample
+
+from hearwhere.calibration.listening.arrivals import excerpt
+from hearwhere.calibration.listening.claps import MS, powers, sharpen
+from hearwhere.calibration.listening.sightings import (
+    Sightings,
+    blank_sightings,
+    lateness_s,
+    part_pairs,
+)
+from hearwhere.edge.capture.block import Block
+from hearwhere.edge.conventions import RATE_HZ, STEP_S, STEP_SAMPLES, Floats
+from hearwhere.edge.features.direct_path import FRAME
+from hearwhere.edge.features.grid import Grid
+from hearwhere.edge.hearing.ears import Ears
+from hearwhere.edge.methods.base import Options, Votes
+from hearwhere.edge.methods.registry import DEFAULT_METHOD, load_method
+from hearwhere.edge.rig.model import Part, Rig
+from hearwhere.edge.tracking import peaks
+from hearwhere.edge.tracking.pool import joined, stamped
+
+_LIKELY, _SAME_PLACE = 0.5, 0.09
+_PIECE_STEPS = 6
+_RIVALS, _FINE, _PATH_SIGMA_M = 6, 4, 0.005
+
+
+def sight_speech(rig: Rig, audio: Floats, most_pieces: int = 8, steady: bool = False) -> Sightings:
+    """The stretches of a recording (channel, sample), each up to `most_pieces` of 0.4 s long.
+
+    A stretch ends where the sound moves. With `steady`, a sound that never changes counts too.
+    """
+    method = load_method(DEFAULT_METHOD, rig, Options(None, "onnxruntime"))
+    ears = Ears(rig, method, keep_steady=steady)
+    pieces = _pieces(rig, ears, _lined_up(rig, audio))
+    grids = ears.sensors.grids
+
+    def strongest(stretch: list[dict[int, Votes]]) -> dict[int, peaks.Peak]:
+        found = {}
+        for part, grid in enumerate(grids):
+            if own := [piece[part] for piece in stretch if part in piece]:
+                steps = len(stretch) * _PIECE_STEPS
+                tops = peaks.find_peaks(part, grid, joined(own), method.errors, steps)
+                if tops and tops[0].chance > _LIKELY:
+                    found[part] = tops[0]
+        return found
+
+    spans: list[list[int]] = []
+    last: dict[int, peaks.Peak] = {}
+    for index, piece in enumerate(pieces):
+        now = strongest([piece])
+        moves = [np.linalg.norm(now[p].point - last[p].point) for p in now.keys() & last.keys()]
+        if moves and np.mean(moves) < _SAME_PLACE and index - spans[-1][0] < most_pieces:
+            spans[-1].append(index)
+        elif now:
+            spans.append([index])
+            last = now
+    stretches = [strongest([pieces[index] for index in span]) for span in spans]
+    times_s = np.array([(np.mean(span) + 0.5) * _PIECE_STEPS * STEP_S for span in spans])
+    found = blank_sightings("speech", rig, times_s, _RIVALS)
+    for sound, stretch in enumerate(stretches):
+        for part, peak in stretch.items():
+            seen = grids[part].acuity > 0
+            found.points[sound, part] = peak.point
+            found.sigmas[sound, part, seen] = peak.sigma / grids[part].acuity[seen]
+        _add_paths(rig, grids, stretch, found, sound)
+    return found
+
+
+def _lined_up(rig: Rig, audio: Floats) -> Floats:
+    """The recording with all devices on the first one's time, to some 20 ms."""
+    if len(rig.devices) == 1:
+        return audio
+    onsets, shifted = [], audio.copy()
+    for index, device in enumerate(rig.devices):
+        column = next(array.columns[:1] for array in rig.arrays if array.device == index)
+        power = powers(sharpen(audio[column]), 8 * MS)[0]
+        levels = np.log(power + 2 * np.quantile(power, 0.2) + 1e-20)
+        onsets.append(np.maximum(levels[2:] - levels[:-2], 0))
+        late = round(lateness_s(onsets[0], onsets[-1], 0.008) * RATE_HZ) if index else 0
+        shifted[device.columns] = excerpt(audio[device.columns], late, audio.shape[1])
+    return shifted
+
+
+def _pieces(rig: Rig, ears: Ears, audio: Floats) -> list[dict[int, Votes]]:
+    heard = []
+    for step in np.split(audio, range(STEP_SAMPLES, audio.shape[1], STEP_SAMPLES), axis=1):
+        # Silence to the last bit is audio that was lost, not microphones that have died.
+        valid = tuple(bool(step[device.columns].any(axis=0).mean() > 0.5) for device in rig.devices)
+        heard.append(Block(np.ascontiguousarray(step), valid, (False,) * len(valid)))
+    for block in heard:
+        ears.study(block)
+    ears.rewind()
+    pieces = []
+    for first in range(0, len(heard), _PIECE_STEPS):
+        piece: dict[int, list[Votes]] = {}
+        for step, block in enumerate(heard[first : first + _PIECE_STEPS], first):
+            for part, votes in ears.hear(block, studied=True).items():
+                if len(votes.scores):
+                    piece.setdefault(part, []).append(stamped(votes, step))
+        pieces.append({part: joined(own) for part, own in piece.items()})
+    return pieces
+
+
+def _add_paths(
+    rig: Rig, grids: list[Grid], stretch: dict[int, peaks.Peak], found: Sightings, sound: int
+) -> None:
+    """The best few delays of each pair on one clock: an echo often beats the direct path."""
+    sample_m, copies = rig.speed_of_sound / RATE_HZ, {}
+    for pair, ends in enumerate(part_pairs(rig).tolist()):
+        if len({rig.parts[end].device for end in ends}) > 1 or not set(ends) <= stretch.keys():
+            continue
+        for end in set(ends) - copies.keys():
+            copies[end] = _direct_copy(rig.parts[end], grids[end], stretch[end], sample_m)
+        (start, first), (other_start, second) = (copies[end] for end in ends)
+        span_m = np.linalg.norm(grids[ends[0]].origin - grids[ends[1]].origin)
+        reach = int((1.2 * span_m + 0.3) / sample_m)
+        zero = len(second) - 1 - (start - other_start)
+        near = excerpt(correlate(first, second)[None], zero - reach, 2 * reach)[0]
+        curve = resample(near, len(near) * _FINE) / (near.std() + 1e-30)
+        tops = find_peaks(curve, height=1, distance=3 * _FINE)[0]
+        if len(tops):
+            tops = np.resize(tops[np.argsort(-curve[tops])], _RIVALS)
+            found.paths_m[sound, pair] = (tops / _FINE - reach) * sample_m
+            found.merits[sound, pair] = 5 * np.log(curve[tops])
+            found.path_sigmas_m[sound, pair] = _PATH_SIGMA_M
+
+
+def _direct_copy(part: Part, grid: Grid, peak: peaks.Peak, sample_m: float) -> tuple[int, Floats]:
+    """The bins that voted for a peak, beamed at it, as a waveform; and its first sample."""
+    votes = peak.votes
+    assert votes.times is not None and votes.bands is not None and votes.spectra is not None
+    ends, frames = np.unique(votes.times, return_inverse=True)
+    spectra = np.zeros((len(ends), FRAME // 2 + 1), complex)
+    if votes.spectra.shape[1] == len(part.mics):
+        leads = grid.leads_m(part.mics, peak.point) / sample_m
+        turns = np.exp(-2j * np.pi / FRAME * np.outer(votes.bands, leads))
+        beam = np.sum(votes.spectra * turns, axis=1)
+        spectra[frames, votes.bands] = np.exp(1j * np.angle(beam)) * np.sqrt(peak.shares)
+    samples = (ends - ends[0])[:, None] + np.arange(FRAME)
+    waves = scipy.fft.irfft(spectra) * np.hanning(FRAME)
+    return int(ends[0]), np.bincount(samples.ravel(), waves.ravel())

@@ -1,0 +1,1 @@
+"""From measurements to values with deviations. Nothing here touches a file or a device."""

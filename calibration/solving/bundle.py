@@ -1,0 +1,117 @@
+"""Robust least squares over unknowns that all sounds share, and a few that each sound has alone.
+
+SciPy sees only the shared ones: each sound's own are solved inside (variable projection, with
+Kaufman's Jacobian), so that time grows linearly with the number of sounds.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from hearwhere.edge.conventions import Floats
+
+_STEP = 1e-6
+_TAIL = 2.4  # Cauchy's loss keeps 95% of its efficiency on Gaussian errors at this scale
+_RIDGE = 1e-2  # a sound's own unknowns are metres or less
+
+
+def softened(errors: Floats) -> Floats:
+    """Errors in deviations, bent so that their squares are Cauchy's loss."""
+    return np.asarray(np.sign(errors) * _TAIL * np.sqrt(np.log1p((errors / _TAIL) ** 2)))
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """Both functions give errors in deviations."""
+
+    errors: Callable[[Floats, Floats], Floats]  # shared and own (sound, n) to (sound, row)
+    priors: Callable[[Floats], Floats]  # shared to (row,)
+
+    def solve(self, shared: Floats, own: Floats, most_steps: int = 25) -> tuple[Floats, Floats]:
+        """The nearest minimum."""
+        best = {"cost": np.array(np.inf), "own": own}
+
+        def residuals(trial: Floats) -> Floats:
+            placed = self.place(trial, best["own"], 4)
+            rows = np.concatenate([self.errors(trial, placed).ravel(), self.priors(trial)])
+            if rows @ rows < best["cost"]:
+                best.update(cost=rows @ rows, own=placed)
+            return rows
+
+        def jacobian(at: Floats) -> Floats:
+            return self.jacobian(at, best["own"])
+
+        fit = least_squares(
+            residuals, shared, jacobian, x_scale="jac", ftol=3e-5, xtol=None, max_nfev=most_steps
+        )
+        return fit.x, best["own"]
+
+    def place(self, shared: Floats, own: Floats, steps: int = 10) -> Floats:
+        """Each sound's own unknowns, by Levenberg-Marquardt on all sounds at once."""
+        errors, damping = self.errors(shared, own), np.full(len(own), 1e-4)
+        for _ in range(steps if own.shape[1] else 0):
+            slopes = self._own_slopes(shared, own, errors)
+            normal = _normal(slopes)
+            normal *= 1 + damping[:, None, None] * np.eye(own.shape[1])
+            trial = own - np.linalg.solve(normal, slopes @ errors[..., None])[..., 0]
+            tried = self.errors(shared, trial)
+            gains = np.sum(errors**2 - tried**2, axis=1)
+            better = gains[:, None] > 0
+            own, errors = np.where(better, trial, own), np.where(better, tried, errors)
+            damping *= np.where(gains > 0, 0.2, 100)
+            if np.abs(gains).max() < 1e-3:
+                break
+        return own
+
+    def jacobian(self, shared: Floats, own: Floats) -> Floats:
+        """(row, shared), less what each sound's own unknowns can absorb; priors come last."""
+        errors, priors = self.errors(shared, own), self.priors(shared)
+        nudged = shared + _STEP * np.eye(len(shared))
+        slopes = np.stack([self.errors(n, own) - errors for n in nudged], axis=-1) / _STEP
+        if own.shape[1]:
+            mine = self._own_slopes(shared, own, errors)
+            slopes -= mine.swapaxes(1, 2) @ np.linalg.solve(_normal(mine), mine @ slopes)
+        pulls = np.stack([self.priors(n) - priors for n in nudged], axis=-1) / _STEP
+        return np.vstack([slopes.reshape(-1, len(shared)), pulls])
+
+    def covariance(self, shared: Floats, own: Floats) -> Floats:
+        """Of the shared unknowns, every one of which must have a prior."""
+        jacobian = self.jacobian(shared, own)
+        sizes = np.linalg.norm(jacobian, axis=0)
+        inverse = np.linalg.pinv(jacobian / sizes, rcond=1e-12) / sizes[:, None]
+        return np.asarray(inverse @ inverse.T)
+
+    def freedom(self, shared: Floats, own: Floats) -> Floats:
+        """(sound, row): the share of each error's variance that is left in its residual."""
+        errors, jacobian = self.errors(shared, own), self.jacobian(shared, own)
+        taken = np.sum(np.linalg.qr(jacobian)[0][: errors.size] ** 2, axis=1).reshape(errors.shape)
+        if own.shape[1]:
+            mine = self._own_slopes(shared, own, errors)
+            taken += np.sum(mine * np.linalg.solve(_normal(mine), mine), axis=1)
+        return np.asarray(np.clip(1 - taken, 0, 1))
+
+    def _own_slopes(self, shared: Floats, own: Floats, errors: Floats) -> Floats:
+        nudges = _STEP * np.eye(own.shape[1])
+        return np.stack([self.errors(shared, own + n) - errors for n in nudges], axis=1) / _STEP
+
+
+def _normal(slopes: Floats) -> Floats:
+    return np.asarray(slopes @ slopes.swapaxes(1, 2) + _RIDGE * np.eye(slopes.shape[1]))
+
+
+def spread(errors: Floats, freedom: Floats) -> float:
+    """How large `errors` are against their stated deviations. With few to judge by, it is 1."""
+    sizes = np.abs(errors) / np.sqrt(np.maximum(freedom, 1e-3))
+    sizes, weights = np.append(sizes, 0.6745), np.append(freedom, 2.0)
+    order = np.argsort(sizes)
+    below = np.cumsum(weights[order]) - weights[order] / 2
+    return float(np.interp(weights.sum() / 2, below, sizes[order]) / 0.6745)
+
+
+def shares(points: Floats, width: float) -> Floats:
+    """(sound,) weights that count sounds from one place as few: they share that place's echoes."""
+    gaps = np.sum((points[:, None] - points) ** 2, axis=-1)
+    company = np.exp(-0.5 * gaps / width**2).sum(axis=1)
+    return np.asarray(1 / np.sqrt(0.3 + 0.7 * company))

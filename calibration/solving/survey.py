@@ -1,0 +1,138 @@
+"""What arrays at given poses would measure of sounds at given places.
+
+Beside the poses, it has the faults that no number of sounds averages out: each board's skew from
+late channels, its stretch from wrong gaps and echoes, the speed of sound, and the sounds' height.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hearwhere.calibration.listening.sightings import Sightings, part_pairs
+from hearwhere.edge.conventions import Floats
+from hearwhere.edge.rig.model import Rig
+from hearwhere.edge.rig.shape import distances, principal_axes
+
+SPEED_SIGMA = 0.01  # 6 K
+_LATE_M = 0.001  # 3 us, between one microphone and the next
+# A wall behind a board adds its mirror image to lasting sounds, which hides part of a turn.
+_BIASES = {"claps": (0.002, 0.02), "speech": (0.035, 0.04)}  # skew and stretch
+_DRIFT = 2e-4
+_OWN_HEIGHT_M = 0.12
+
+
+@dataclass(frozen=True)
+class Unknowns:
+    """Views into the vector of shared unknowns. All are departures from the rig file."""
+
+    poses: Floats  # (array, 3): x, y and yaw
+    skews: Floats  # (observed axis of any part,)
+    stretches: Floats  # (part,)
+    clocks: Floats  # (device after the first, 2): offset in m, and drift in m over the recording
+    height: Floats  # (1,)
+    speed: Floats  # (1,) as a share
+
+
+class Survey:
+    """A measurement is a row: first each part's direction along each axis, then each pair's path."""
+
+    def __init__(self, rig: Rig, sightings: Sightings) -> None:
+        self.rig, self.sightings = rig, sightings
+        self.centres = np.array([array.centre for array in rig.arrays])
+        self.span_m = max(float(distances(self.centres).max()), 0.2)
+        shapes = [principal_axes(part.mics, part.facing) for part in rig.parts]
+        self.axes, spreads = (np.array(field) for field in zip(*shapes, strict=True))
+        self.observed = spreads > 0
+        self.row_parts = np.nonzero(self.observed)[0]
+        self.owners = np.array([part.array for part in rig.parts])
+        self._arms = np.array([p.mics.mean(axis=0) for p in rig.parts]) - self.centres[self.owners]
+        self.pairs = part_pairs(rig)
+        self._devices = np.array([part.device for part in rig.parts])
+        self.one_clock = self._devices[self.pairs[:, 0]] == self._devices[self.pairs[:, 1]]
+        self.bearings = sightings.points[:, self.observed]
+        self.bearing_sigmas = sightings.sigmas[:, self.observed]
+        seconds = max(float(np.ptp(sightings.times_s)), 1.0)
+        self._phases = (sightings.times_s - sightings.times_s.mean()) / seconds
+        low, high = rig.talker_heights
+        self.height_m = (
+            (low + high) / 2 if rig.knows_height else max(low, self.centres[:, 2].mean())
+        )
+        self.height_m += 0.3 * (not rig.knows_height and high > low)  # off a flat board's saddle
+        self.own_height_m = _OWN_HEIGHT_M * (1 + 2 * (not rig.knows_height and high > low))
+
+        counts = np.array([len(part.mics) for part in rig.parts])[self.row_parts]
+        self.late_skews = _LATE_M / spreads[self.observed] / np.sqrt(counts)
+        skew, stretch = _BIASES[sightings.kind]
+        sigmas = (
+            np.tile([self.span_m / 4, self.span_m / 4, 1.0], len(rig.arrays)),
+            np.hypot(skew, self.late_skews),
+            np.full(len(rig.parts), stretch),
+            np.tile([1e5, _DRIFT * seconds * rig.speed_of_sound], len(rig.devices) - 1),
+            [max((high - low) / 3, 0.15)],
+            [SPEED_SIGMA],
+        )
+        self.sigmas = np.concatenate(sigmas)
+        ends = np.cumsum([len(group) for group in sigmas]).tolist()
+        self._groups = [slice(*span) for span in zip([0, *ends], ends, strict=False)]
+
+    def unknowns(self, shared: Floats) -> Unknowns:
+        """Names for the pieces of `shared`."""
+        poses, skews, stretches, clocks, *rest = (shared[group] for group in self._groups)
+        return Unknowns(poses.reshape(-1, 3), skews, stretches, clocks.reshape(-1, 2), *rest)
+
+    def moved_centres(self, shared: Floats) -> Floats:
+        """(array, 3)."""
+        return np.asarray(self.centres + self.unknowns(shared).poses * [1, 1, 0])
+
+    def foresee(self, shared: Floats, places: Floats) -> tuple[Floats, Floats]:
+        """Directions (place, row) and paths (place, pair), as if all parts were on one clock."""
+        unknowns = self.unknowns(shared)
+        yaws = unknowns.poses[self.owners, 2]
+        turns = np.zeros((len(yaws), 3, 3))
+        turns[:, 0, 0] = turns[:, 1, 1] = np.cos(yaws)
+        turns[:, 1, 0], turns[:, 0, 1], turns[:, 2, 2] = np.sin(yaws), -np.sin(yaws), 1
+        origins = self.moved_centres(shared)[self.owners] + (turns @ self._arms[..., None])[..., 0]
+        axes = (self.axes @ turns.swapaxes(1, 2))[self.observed]
+        offsets = places[:, None] - origins
+        ranges = np.sqrt(np.einsum("npx,npx->np", offsets, offsets)) + 1e-9
+        along = places @ axes.T - np.sum(origins[self.row_parts] * axes, axis=1)
+        gains = (1 + unknowns.stretches - unknowns.speed)[self.row_parts]
+        paths = ranges[:, self.pairs[:, 0]] - ranges[:, self.pairs[:, 1]]
+        directions = along / ranges[:, self.row_parts] * gains + unknowns.skews
+        return directions, paths * (1 - unknowns.speed)
+
+    def clock_paths(self, shared: Floats) -> Floats:
+        """(sound, pair): what the devices' offsets and drifts add to each path."""
+        clocks = np.vstack([[0, 0], self.unknowns(shared).clocks])[self._devices]
+        offsets, drifts = (clocks[self.pairs[:, 0]] - clocks[self.pairs[:, 1]]).T
+        return np.asarray(offsets + np.outer(self._phases, drifts))
+
+    def candidates(self, shared: Floats) -> tuple[Floats, Floats]:
+        """Places (place, 3) to start a sound from, and how unlikely each is, as a cost."""
+        middle = self.centres.mean(axis=0)
+        radii = np.geomspace(0.3, self.span_m / 2 + 4, 16)
+        if self.span_m > 2:
+            radii = np.linspace(0.2, self.span_m / 2 + 3, 24)
+        flat = np.outer(radii, np.exp(2j * np.pi * np.arange(72) / 72)).ravel()
+        height = self.height_m + self.unknowns(shared).height
+        places = np.column_stack(
+            [flat.real + middle[0], flat.imag + middle[1], 0 * flat.real + height]
+        )
+        return places, self.oddness(places)
+
+    def oddness(self, places: Floats) -> Floats:
+        """A cost that picks between mirror images: inside the area, and in front of a line."""
+        costs = np.zeros(len(places))
+        for axis, span in enumerate((self.rig.area_x, self.rig.area_y)):
+            if span is not None:
+                outside = np.maximum(span[0] - places[:, axis], places[:, axis] - span[1])
+                costs += 6 * np.clip(outside / (0.1 * self.span_m + 0.3), 0, 1)
+        lines = ~self.observed[:, 1]
+        if lines.any():
+            ahead = np.einsum(
+                "npx,px->np",
+                places[:, None] - self.centres[self.owners[lines]],
+                self.axes[lines, 1],
+            )
+            costs += 1.5 * np.mean(ahead < 0, axis=1)
+        return costs
