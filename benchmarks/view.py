@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import socket
 import subprocess
 import tempfile
@@ -156,6 +157,8 @@ def _own_costs(browser: Browser, scene: Scene) -> dict[str, str]:
     with browser.new_page() as page:
         method = load_method(DEFAULT_METHOD, rig, Options(backend="onnxruntime"))
         serve(rig, method, job, blocks, lambda _, __, context: _TimedView(context, page, spent_s))
+        for number in (signal.SIGINT, signal.SIGTERM):  # `serve` keeps them for itself
+            signal.signal(number, signal.default_int_handler)
         page.wait_for_selector("#sources li")
     unwatched, _, watched = 100 * np.reshape(spent_s, (3, -1)).mean(axis=1) / STEP_S
     return {"in the view, no browser": f"{unwatched:.2f}", "one browser": f"{watched:.2f}"}
@@ -165,6 +168,8 @@ def _crowd(port: int, seconds: float) -> list[float]:
     """Each step's lag beside 50 watchers, half of them stalled, and 16 bad requests a step."""
     with ExitStack() as stack:
         watchers = [stack.enter_context(_send(port, _FEED)) for _ in range(50)]
+        for watcher in watchers:
+            watcher.recv(1, socket.MSG_PEEK)  # all are in before the flood
         lines, lags = stack.enter_context(watchers[0].makefile("rb")), list[float]()
         while len(lags) < seconds / STEP_S:
             if (line := next(lines)).startswith(b'data: {"line"'):

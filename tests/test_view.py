@@ -1,6 +1,7 @@
 """The view's server, over real sockets. tests/test_view_browser.py has the page."""
 
 import base64
+import gc
 import json
 import math
 import re
@@ -21,6 +22,7 @@ from view_stage import Stage
 from hearwhere.edge.methods.registry import METHODS
 from hearwhere.edge.outputs.hub import MAX_CLIENTS
 from hearwhere.edge.outputs.view import server
+from hearwhere.edge.outputs.view.visitor import Visitor
 
 ONE_LINE = {"array": [LINE]}
 SPEECH = record(ONE_LINE, (syllables(0.7), at(30)))
@@ -117,7 +119,7 @@ REFUSED = {
     "an escaped path": (404, get("/%2e%2e/%2e%2e/%2e%2e/demo/recording.flac")),
     "a long target": (431, get("/" + "a" * 40_000)),
     "many headers": (431, get("/", "localhost", *["a: b"] * 2000)),
-    "padding": (400, get("/", "localhost", "a:" + " " * 30_000 + "\0")),
+    "padding": (400, get("/", "localhost", "a:" + " " * 15_000 + "\0")),
     "TLS": (400, b"\x16\x03\x01\x02\x00\x01\x00"),
     "words": (400, b"hello there\r\n\r\n"),
 }
@@ -128,6 +130,17 @@ def test_a_bad_request_is_refused_with_a_remedy_and_harms_nothing(stage, case):
     status, _, body = ask(stage, REFUSED[case][1])
     assert status == REFUSED[case][0] and len(body.splitlines()) == 1
     assert ask(stage, get())[0] == 200
+
+
+def test_refusals_are_freed_without_the_garbage_collector(stage):
+    gc.collect()
+    gc.disable()
+    try:
+        for _, request in REFUSED.values():
+            ask(stage, request)
+        assert not [found for found in gc.get_objects(0) if type(found) is Visitor]
+    finally:
+        gc.enable()
 
 
 def test_mangled_requests_get_an_answer_or_are_dropped(stage):

@@ -14,7 +14,7 @@ from pathlib import Path
 from hearwhere.edge.errors import InputError
 
 MAX_CLIENTS = 128
-_ACCEPTS, _READS, _READ_BYTES = 16, 16, 8192  # in one step
+_ACCEPTS, _READ_BYTES = 16, 8192  # in one step
 _SEND_BUFFER = 32_768  # all the stale data that a stalled client can be owed
 
 
@@ -72,11 +72,16 @@ class Client:
 
 
 class Hub:
-    """Listens on a loopback port (0 for any), or on a Unix socket's path."""
+    """Listens on a loopback port (0 for any), or on a Unix socket's path.
 
-    def __init__(self, address: int | Path, welcome: Callable[[socket.socket], Client]) -> None:
+    It reads from at most `reads` clients in a step.
+    """
+
+    def __init__(
+        self, address: int | Path, welcome: Callable[[socket.socket], Client], reads: int = 16
+    ) -> None:
         self.clients: list[Client] = []
-        self._address, self._welcome = address, welcome
+        self._address, self._welcome, self._reads = address, welcome, reads
         self._listener = _listen(address)
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._listener, selectors.EVENT_READ)
@@ -92,9 +97,9 @@ class Hub:
         if None in ready:
             self._accept()
             ready = self._ready()  # a request often comes with its connection
-        if len(ready) > _READS:  # take turns, so that many loud clients cannot shut one out
-            self.clients = self.clients[_READS:] + self.clients[:_READS]
-        for client in [client for client in self.clients if client in ready][:_READS]:
+        if len(ready) > self._reads:  # take turns, so that many loud clients cannot shut one out
+            self.clients = self.clients[self._reads :] + self.clients[: self._reads]
+        for client in [client for client in self.clients if client in ready][: self._reads]:
             # One that has finished sending, as `nc` does, may still be listening.
             if not client.read():
                 self._selector.unregister(client.connection)

@@ -92,7 +92,7 @@ def _scores(votes: Votes) -> str:
     total = np.ones(len(votes.scores), np.float32) @ votes.scores
     total -= total.min()
     total *= 255 / (total.max() + 1e-20)
-    return b64encode(total.astype(np.uint8)).decode()
+    return b64encode(total.astype(np.uint8).tobytes()).decode()
 
 
 def _levels_db(rig: Rig, block: Block) -> Floats:

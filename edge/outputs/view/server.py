@@ -15,6 +15,7 @@ from hearwhere.edge.tracking.sensors import Sensors
 _log = logging.getLogger(__name__)
 
 PATIENCE_STEPS = round(10 / STEP_S)  # for a request to arrive, or a reply to be taken
+_READS = 6  # in a step: as many connections as a browser opens, since a request is slow to parse
 
 
 class View(Output):
@@ -22,7 +23,7 @@ class View(Output):
 
     def __init__(self, target: str, context: Context, truth: Sequence[Place] = ()) -> None:
         port, replies = parse_port(target, "--view"), page_replies()
-        self._hub = Hub(port, lambda connection: Visitor(connection, replies))
+        self._hub = Hub(port, lambda connection: Visitor(connection, replies), _READS)
         self.port = self._hub.port
         self._rig, self._truth, self._announced = context.rig, truth, False
         self._sensors: Sensors | None = None

@@ -13,10 +13,11 @@ from hearwhere.edge.outputs.hub import Client
 
 _FEED = b"/feed"
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
-_LONGEST_HEAD, _MOST_LINES = 32_768, 64  # other programs on localhost leave long cookies
+_LONGEST_HEAD, _MOST_LINES = 16_384, 64  # other programs on localhost leave long cookies
 _PADDING = re.compile(rb"[ \t]{32}")  # h11 takes quadratic time to refuse a long run
 # Any port, because a tunnel may remap it. Any other name could be one that a web site controls.
 _LOOPBACK = re.compile(rb"(localhost|127\.0\.0\.1|\[::1\])(:\d{1,5})?")
+_MALFORMED = HTTPStatus.BAD_REQUEST, "That is not HTTP. Use a browser, with http://"
 _HEADERS = (
     "Connection: close\r\n"
     "Allow: GET\r\n"
@@ -74,16 +75,14 @@ class Visitor(Client):
                 HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE,
                 "The request is too long. Clear the browser's cookies for this address.",
             )
-        malformed = _Refusal(
-            HTTPStatus.BAD_REQUEST, "That is not HTTP. Use a browser, with http://"
-        )
         if _PADDING.search(self._head[-len(data) - 32 :]):
-            raise malformed
+            raise _Refusal(*_MALFORMED)
         self._parser.receive_data(data)
         try:
             event = self._parser.next_event()
-        except h11.RemoteProtocolError:
-            raise malformed from None
+        except h11.RemoteProtocolError as error:
+            error.__traceback__ = None  # a flood of such cycles would bring on the collector
+            raise _Refusal(*_MALFORMED) from None
         return event if isinstance(event, h11.Request) else None
 
     def _answer(self, request: h11.Request) -> None:

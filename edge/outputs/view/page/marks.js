@@ -6,6 +6,9 @@ import { TRAIL_S, along, colourOf, ellipseOf, named, radians } from "./scene.js"
 const SIGMAS_95 = 1.96;
 const BADGE_PX = 11;
 
+// The opacity of a region. One whose `size` is over 1 is thinner, so that the map shows through.
+const wash = (strong, size) => (strong ? 0.32 : 0.14) / Math.min(Math.max(size, 1), 3);
+
 export function drawMarks(pen, scene) {
   const sources = scene.line.sources.toReversed(); // the most confident on top
   const spots = sources.map((source) => {
@@ -70,8 +73,9 @@ function drawPlace(pen, scene, { id, active, position, covariance }) {
     pen.line([trail[index - 1].place, trail[index].place], { stroke: colour, width: 2.5, alpha });
   }
   const { major, minor, angle } = ellipseOf(covariance);
-  const outline = { fill: colour + (active ? "55" : "1a"), stroke: colour, width: 1.5, dash: active ? [] : [3, 3] };
-  pen.ellipse(position, major * scale, minor * scale, angle, { ...outline, halo: true });
+  const region = [position, major * scale, minor * scale, angle];
+  pen.ellipse(...region, { fill: colour, alpha: wash(active, (minor * scale) / 30) });
+  pen.ellipse(...region, { stroke: colour, width: 1.5, dash: active ? [] : [3, 3], halo: true });
   pen.circle(position, 4, { fill: active ? colour : INK.dark, stroke: active ? INK.dark : colour, width: 1.5 });
   pen.keepClear(position, 8);
   // Beside the place, so as not to hide a small ellipse.
@@ -84,7 +88,7 @@ function drawDirection(pen, scene, { id, active, azimuth_deg, azimuth_std_deg, m
   return [azimuth_deg, mirror_deg].flatMap((azimuth, isMirror) => {
     if (azimuth === null) return [];
     const alpha = (active ? 1 : 0.5) * (isMirror ? 0.5 : 1);
-    pen.sector(origin, radians(azimuth) - half, radians(azimuth) + half, { fill: colour, alpha: 0.3 * alpha });
+    pen.sector(origin, radians(azimuth) - half, radians(azimuth) + half, { fill: colour, alpha: wash(active && !isMirror, half / 0.2) });
     pen.line([origin, along(origin, azimuth, pen.camera.reachFrom(origin))], { stroke: colour, width: 2, alpha });
     const words = isMirror ? "mirror" : active ? "" : "held";
     return [{ place: nearEdge(pen.camera, origin, azimuth), words, faint: isMirror }];

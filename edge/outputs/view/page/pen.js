@@ -9,7 +9,10 @@ export class Pen {
   constructor(canvas, camera) {
     this.camera = camera;
     this.context = canvas.getContext("2d");
-    const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((size) => Math.round(size * devicePixelRatio));
+    // The very pixels that the canvas covers: one more or less would blur it all.
+    const box = canvas.getBoundingClientRect();
+    const pixels = (from, to) => Math.round(to * devicePixelRatio) - Math.round(from * devicePixelRatio);
+    const [width, height] = [pixels(box.left, box.right), pixels(box.top, box.bottom)];
     if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
     this.context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
     this.context.clearRect(0, 0, width / devicePixelRatio + 1, height / devicePixelRatio + 1);
