@@ -10,16 +10,12 @@ from hearwhere.calibration.listening.clap_sightings import match_claps
 from hearwhere.calibration.listening.claps import sharpen
 from hearwhere.calibration.outcome import Outcome, Residual, Unsettled, Value
 from hearwhere.calibration.solving.order import Order, find_order, visits
+from hearwhere.calibration.stances import guided_stances, how_to_stand
 from hearwhere.edge.conventions import Floats, Ints
 from hearwhere.edge.rig.model import Array, Rig
 
-STANCES = {"ahead of": (1.5, 0, 0), "to the left of": (0, 1.5, 0), "to the right of": (0, -1.5, 0)}
-_AGREEING, _MISFIT, _MOST_CLAPS = 0.87, 0.3, 120
-_TURN_SIGMA_DEG, _GAIN_DB = 7.0, 3.0
-_FOLLOW = (
-    "Clap three times 1.5 m ahead of the rig (+x), then three times 1.5 m to its left, then three "
-    "times to its right, with your hands at the microphones' height."
-)
+_AGREEING, _MISFIT, _MOST_CLAPS = 0.84, 0.3, 120
+_TURN_SIGMA_DEG, _GAIN_DB = 7.0, 4.5
 
 
 @dataclass(frozen=True)
@@ -33,18 +29,11 @@ class _Channels:
     faults: dict[int, str]  # by column, of the array's own
 
 
-def guided_places(rig: Rig) -> Floats:
-    """(place, 3): where the guide asks for claps, in order."""
-    return np.asarray(rig.mics.mean(axis=0) + np.array(list(STANCES.values())))
-
-
 def calibrate_channels(rig: Rig, audio: Floats, marks: Floats | None) -> Outcome:
     """The keys that make the rig match its channels. `findings` has each thing that was wrong."""
-    places, outcome = (
-        guided_places(rig) if marks is None else marks,
-        Outcome("", residual_unit="mm"),
-    )
-    remedy = _FOLLOW if marks is None else "Clap at each --place, in the order given."
+    stances, outcome = guided_stances(rig), Outcome("", residual_unit="mm")
+    places = np.array([stance.place for stance in stances]) if marks is None else marks
+    remedy = how_to_stand(rig) if marks is None else "Clap at each --place, in the order given."
     examined = [_examine(rig, array, audio, outcome) for array in rig.arrays]
     _, table = match_claps([a.device for a in rig.arrays], [own.claps for own in examined])
     table = table[(table >= 0).all(axis=1)][:_MOST_CLAPS]
@@ -60,7 +49,8 @@ def calibrate_channels(rig: Rig, audio: Floats, marks: Floats | None) -> Outcome
     outcome.facts["Claps at each place"] = ", ".join(str(run.stop - run.start) for run in runs)
     outcome.places = places.tolist()
     for index, (array, own) in enumerate(zip(rig.arrays, examined, strict=True)):
-        order = _best_order(array, places, patterns[index], own.columns)
+        near = [marks is not None or stances[n].array in (None, index) for n in range(len(places))]
+        order = _best_order(array, places[near], patterns[index][near], own.columns)
         if order.agreement < _AGREEING or order.misfit > _MISFIT:
             raise Unsettled(
                 f"No order of the channels of {array.name!r} fits both its microphones in the rig "

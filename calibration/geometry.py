@@ -16,7 +16,7 @@ _FEWEST, _MOST = 8, 400  # sounds
 _NARROWEST_M = 0.2  # deviation of the sounds across the line that fits them best
 _STRAIN = 4.0
 # The deviations at which to refuse: of a position, as a share of the rig's span, and of a yaw.
-_VAGUEST, _VAGUEST_YAW = 0.035, np.radians(5)
+_VAGUEST = {"claps": (0.035, np.radians(5)), "speech": (0.06, np.radians(8))}
 _ROUGH, _ROUGH_YAW = 0.01, np.radians(1.5)
 _SCATTER = "Clap 30 times, each at a new place, spread over the whole area and near each array too."
 _MORE = (
@@ -149,7 +149,8 @@ def _check_settled(poses: Poses, outcome: Outcome) -> None:
             where = "from one spot" if length < 2 * _NARROWEST_M else "from along one line"
             raise Unsettled(f"The sounds all came {where}.", _SCATTER, outcome)
     spots, yaws = np.hypot(*poses.unaided[:, :2].T), poses.unaided[:, 2]
-    excess = np.maximum(spots / (_VAGUEST * max(survey.span_m, 0.5)), yaws / _VAGUEST_YAW)
+    share, vaguest_yaw = _VAGUEST[survey.sightings.kind]
+    excess = np.maximum(spots / (share * max(survey.span_m, 0.5)), yaws / vaguest_yaw)
     if not excess.max() < 1:
         worst = int(np.argmax(excess))
         raise Unsettled(

@@ -9,7 +9,7 @@ from hearwhere.calibration.solving.drive import Drive
 from hearwhere.edge.conventions import Floats
 from hearwhere.edge.rig.model import Rig
 
-_FEWEST, _VAGUEST_DEG, _ROUGH_DEG = 20, 3.0, 1.5
+_FEWEST, _VAGUEST_DEG, _ROUGH_DEG = 20, 3.5, 2.0
 HOW = (
     "Leave a loudspeaker playing speech at about the array's height, and for a minute drive "
     "towards it, past it on both sides and away, turning as you go, within 4 m of it."
@@ -48,8 +48,8 @@ def calibrate_mount(rig: Rig, audio: Floats, poses: Floats) -> Outcome:
     turns_deg, sigmas_deg = np.degrees(drive.turns())
     if not sigmas_deg.max() < _VAGUEST_DEG:
         raise Unsettled(
-            f"This drive leaves the yaw uncertain by {NINETY_FIVE * sigmas_deg.max():.0f}°. Turning "
-            "on the spot cannot tell the array's yaw from the direction of the sound.",
+            f"This drive leaves the yaw uncertain by {NINETY_FIVE * sigmas_deg.max():.0f}°. "
+            "Turning on the spot cannot tell the array's yaw from the direction of the sound.",
             HOW,
             outcome,
         )

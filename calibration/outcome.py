@@ -1,4 +1,4 @@
-"""What a calibration found: the one thing that the summary, the reports and the new rig come from."""
+"""What a calibration found: the summary, the reports and the new rig all come from it."""
 
 import math
 from dataclasses import dataclass, field, replace

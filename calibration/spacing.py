@@ -17,6 +17,7 @@ from hearwhere.edge.rig.shape import distances, principal_axes
 _FEWEST_AT_END, _FEWEST_AROUND = 3, 6
 _VAGUEST_M, _VAGUEST_SHARE = 0.0012, 0.03  # of a gap's 95% interval: either will do
 _QUERIED, _SMALLEST, _LARGEST = 0.025, 0.87, 1.5  # of the width in the rig file
+_UNSTEADY = 0.009
 _RULER_M = 0.0003
 _AIR_C = (-10.0, 45.0)
 _AT_ENDS = (
@@ -114,7 +115,13 @@ def _measure(board: _Board, sharp: Floats, speed: float, known: Known, into: Out
         raise Unsettled(f"Array {array.name!r} heard too few claps ({len(claps)}).", advice)
     if known.marks is not None:
         marks = (known.marks - array.centre) @ array.rig_from_array @ board.axes.T
-        shape = gaps.marked_shape(board.mics, board.rank, marks, leads, sigmas)
+        shape = gaps.marked_shape(board.mics, board.rank, marks, leads, sigmas, size_only=False)
+        if _vague(board, shape):
+            shape = gaps.marked_shape(board.mics, board.rank, marks, leads, sigmas, size_only=True)
+            into.doubt(
+                f"These marks settle only the size of {array.name!r}, so its gaps keep the "
+                "proportions in the rig file."
+            )
     elif board.rank == 2:
         waves = leads @ np.linalg.pinv(board.mics[:, :2]).T
         misfits = np.linalg.norm(leads - waves @ board.mics[:, :2].T, axis=1)
@@ -147,6 +154,17 @@ def _gap(shape: gaps.Shape, first: int, second: int) -> tuple[float, float]:
     length, slopes = float(np.linalg.norm(step)), np.zeros_like(shape.mics)
     slopes[second], slopes[first] = step / length, -step / length
     return length, float(np.sqrt(slopes.ravel() @ shape.covariance @ slopes.ravel()))
+
+
+def _vague(board: _Board, shape: gaps.Shape) -> str | None:
+    for first, second in board.neighbours().tolist():
+        length, sigma = _gap(shape, first, second)
+        if not NINETY_FIVE * sigma < max(_VAGUEST_M, _VAGUEST_SHARE * length):
+            return (
+                f"These claps leave the gap between microphones {first} and {second} of "
+                f"{board.array.name!r} uncertain by {NINETY_FIVE * sigma * 1e3:.1f} mm."
+            )
+    return None
 
 
 def _speed_ratio(
@@ -192,12 +210,20 @@ def _query_scale(board: _Board, shape: gaps.Shape, made: bool, marked: bool, int
     measured, sigmas = np.array([_gap(shape, *pair) for pair in board.neighbours()]).T
     nominal = drawn[tuple(board.neighbours().T)]
     scale = measured.sum() / nominal.sum()
+    # Off the axis, the same unsteadiness of the hands changes the delays several times as much.
+    ends = board.rank == 1 and not marked
+    if ends and np.mean(1 - np.abs(np.cos(shape.angles[shape.used]))) > _UNSTEADY:
+        into.doubt(
+            f"The claps at {board.array.name!r} differ as claps do that are too high or off its "
+            f"axis, which makes every gap too small. {_AT_ENDS}"
+        )
     if abs(scale - 1) < _QUERIED:
         return
     alike = bool((np.abs(measured - scale * nominal) < 2 * sigmas + 2e-4).all())
     cause = (
         f"Array {board.array.name!r} measures {abs(scale - 1):.1%} "
-        f"{'smaller' if scale < 1 else 'larger'} than {'its board' if made else 'the rig file says'}."
+        f"{'smaller' if scale < 1 else 'larger'} than "
+        f"{'its board is made' if made else 'the rig file says'}."
     )
     remedy = (
         "Check it with a ruler, and give the distance between its end microphones with --length."
@@ -216,16 +242,11 @@ def _query_scale(board: _Board, shape: gaps.Shape, made: bool, marked: bool, int
 def _record(
     index: int, board: _Board, shape: gaps.Shape, speed: float, advice: str, into: Outcome
 ) -> None:
+    if cause := _vague(board, shape):
+        raise Unsettled(cause, advice, into)
     array, drawn = board.array, distances(board.mics)
     for first, second in board.neighbours().tolist():
         length, sigma = _gap(shape, first, second)
-        if not NINETY_FIVE * sigma < max(_VAGUEST_M, _VAGUEST_SHARE * length):
-            raise Unsettled(
-                f"These claps leave the gap between microphones {first} and {second} of "
-                f"{array.name!r} uncertain by {NINETY_FIVE * sigma * 1e3:.1f} mm.",
-                advice,
-                into,
-            )
         figures = (drawn[first, second] * 1e3, length * 1e3, sigma * 1e3)
         into.values.append(Value(array.name, f"gap {first}-{second}", "mm", *figures))
     delays_us = shape.lates_m / speed * 1e6 + array.delays_us.mean()

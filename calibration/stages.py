@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hearwhere.calibration.channels import STANCES
 from hearwhere.calibration.guide import Objection, Stage
 from hearwhere.calibration.listening.arrivals import Arrivals
 from hearwhere.calibration.solving.gaps import line_slopes
+from hearwhere.calibration.stances import guided_stances, is_spread
 from hearwhere.edge.conventions import Floats
 from hearwhere.edge.rig.model import Rig
 from hearwhere.edge.rig.shape import principal_axes
@@ -25,13 +25,13 @@ def at_marks(marks: Sequence[tuple[float, float, float]]) -> list[Stage]:
 
 def for_channels(rig: Rig) -> list[Stage]:
     """Also for `verify`."""
-    x, y, _ = rig.mics.mean(axis=0).round(1) + 0.0
-    spread = np.ptp(rig.mics, axis=0).max() > 1.5
-    middle = f"the point x {x:g} m, y {y:g} m" if spread else "the microphones"
-    axes = ("+x", "+y", "-y")
     return [
-        Stage(f"Stand 1.5 m {side} {middle} ({axis}), and clap 3 times at the arrays' height.", 3)
-        for side, axis in zip(STANCES, axes, strict=True)
+        Stage(
+            f"Stand {stance.words}, and clap {stance.claps} times at the microphones' height.",
+            stance.claps,
+            stance.array or 0,
+        )
+        for stance in guided_stances(rig)
     ]
 
 
@@ -65,9 +65,7 @@ def _off_axis(along: Floats, speed: float) -> Objection:
     def objection(clap: Arrivals) -> str | None:
         slope = float(line_slopes(along, -clap.lags_s * speed)[0])
         if abs(slope) < _ON_AXIS:
-            return (
-                f"it was {np.degrees(np.arccos(abs(slope))):.0f}° off the line of the microphones."
-            )
+            return f"it was {np.degrees(np.arccos(abs(slope))):.0f}° off its axis."
         if counted and (slope * counted[0] > 0) != (len(counted) < 5):
             return "it came from the wrong end."
         counted.append(slope)
@@ -78,8 +76,7 @@ def _off_axis(along: Floats, speed: float) -> Objection:
 
 def for_geometry(rig: Rig, speech: bool) -> list[Stage]:
     """Scattered places, near and far."""
-    compact = np.ptp(rig.mics, axis=0).max() < 1.5
-    where = "all round the rig, 0.5 to 2.5 m from it" if compact else "all over the area"
+    where = "all over the area" if is_spread(rig) else "all round the rig, 0.5 to 2.5 m from it"
     if speech:
         return [Stage(f"Talk for two minutes, a sentence at each of many places {where}.")]
     return [

@@ -16,8 +16,8 @@ from hearwhere.edge.conventions import Floats
 from hearwhere.edge.rig.model import Rig
 
 _LONGEST, _SHORTEST = 1.12, 0.6  # of a direction that should be a unit vector
-_PLAY, _PLAY_YAW = 0.005, np.radians(0.7)  # what a good rig file may be off; of the rig's span
-_STRAIN, _AGREEING = 16.0, 0.85
+_PLAY, _PLAY_YAW = 0.003, np.radians(0.6)  # what a good rig file may be off; of the rig's span
+_STRAIN, _AGREEING = 9.0, 0.75
 
 
 def verify_rig(rig: Rig, audio: Floats, marks: Floats | None) -> Outcome:
@@ -55,18 +55,19 @@ def _check_sizes(rig: Rig, sightings: Sightings, outcome: Outcome) -> None:
 
 
 def _check_poses(rig: Rig, sightings: Sightings, outcome: Outcome) -> None:
-    """Let each array give a little, and see whether that is enough for all to agree."""
-    survey = Survey(rig, sightings.heard_by(2))
-    play_m = max(_PLAY * survey.span_m, 0.004)
-    survey.unknowns(survey.sigmas).poses[:] = play_m, play_m, _PLAY_YAW
+    """Compare a fit in which the arrays may move with one in which they give only a little."""
+    survey, costs = Survey(rig, sightings.heard_by(2)), []
     layout = Layout.start(survey, [], None)
     layout.pairs = survey.one_clock
-    for slack in (0.1, 0.03, 0.008):
-        layout.tighten(slack, slack * survey.span_m / 4)
-    bundle, fit = layout.bundle(), describe_fit(layout)
-    errors = bundle.errors(layout.shared, layout.places)
-    freedom = bundle.freedom(layout.shared, layout.places).sum()
-    strain = np.sum(errors**2) + np.sum(bundle.priors(layout.shared) ** 2) - freedom
+    for times in (12, 1):
+        play_m = max(_PLAY * survey.span_m, 0.003)
+        survey.unknowns(survey.sigmas).poses[:] = times * np.array([play_m, play_m, _PLAY_YAW])
+        for slack in (0.1, 0.02, 0.003):
+            layout.tighten(slack, slack * survey.span_m / 4)
+        bundle = layout.bundle()
+        errors = bundle.errors(layout.shared, layout.places)
+        costs.append(np.sum(errors**2) + np.sum(bundle.priors(layout.shared) ** 2))
+    strain, fit = costs[1] - costs[0], describe_fit(layout)
     outcome.residuals, outcome.residual_unit = fit.residuals, fit.residual_unit
     outcome.places = fit.places
     if strain > _STRAIN or layout.inliers().sum() < _AGREEING * np.isfinite(layout.sigmas()).sum():
@@ -74,6 +75,6 @@ def _check_poses(rig: Rig, sightings: Sightings, outcome: Outcome) -> None:
         outcome.advice = ["Run `edge-calibrate geometry`."]
     elif len(rig.devices) == len(rig.arrays) == 2:
         outcome.advice.append(
-            "Two arrays on separate devices cannot check each other, so a turn of under 25° or a "
+            "Two arrays on separate devices cannot check each other, so a turn of under 30° or a "
             "shift goes unseen."
         )

@@ -17,11 +17,11 @@ from hearwhere.edge.rig.shape import distances
 _FINE = 4
 _LEAD, _TEMPLATE, _SLIP = 2 * MS, 2 * MS, MS
 _FRAME = 128
-_GATES = (12, 20, 36)  # samples after the onset; the floor's echo comes 2 ms or more after it
+_GATES = (12, 20, 36, 56)  # samples after the onset: shorter keeps echoes out, longer noise down
 _RADIANS = 2 * np.pi * scipy.fft.rfftfreq(_FRAME)
 _BAND = (_RADIANS > 0.15) & (_RADIANS < 2.8)
-_MISMATCH = 0.003  # the share of a microphone's power that the others' does not explain
-_NOISE_MS = 48
+_MISMATCH = 0.01  # the share of a microphone's power that the others' does not explain
+_NOISE_MS, _FEWEST_FOR_RIPPLE = 48, 5
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def reach_of(mics: Floats) -> int:
 
 def time_claps(sharp: Floats, reach: int, either_sign: bool = False) -> Arrivals:
     """Find and time the claps in `sharpen`ed audio (mic, sample)."""
-    rows = []
+    fits, starts, likenesses = [], [], []
     for onset in find_claps(sharp):
         half = 6 * MS + 2 * reach + _FRAME
         piece = excerpt(sharp, onset - half, 2 * half)
@@ -61,14 +61,16 @@ def time_claps(sharp: Floats, reach: int, either_sign: bool = False) -> Arrivals
         lags, likeness = _coarse(piece, noise, reach, either_sign)
         piece = piece * np.sign(likeness)[:, None]
         start = int(first_rise(_advanced(piece, lags).mean(axis=0), noise.mean(axis=0), reach))
-        lags, sigma = min(
-            (_fine(piece, noise, lags, start, gate) for gate in _GATES), key=lambda fit: fit[1]
-        )
-        rows.append((onset - half + start + lags.mean(), lags - lags.mean(), sigma, likeness))
-    if not rows:
+        gated = (_fine(piece, noise, lags, start, gate) for gate in _GATES)
+        fits.append(min(gated, key=lambda fit: fit.sigma(fit.phases)))
+        starts.append(onset - half + start)
+        likenesses.append(likeness)
+    if not fits:
         return Arrivals.none(len(sharp))
-    starts, lags, sigmas, likeness = map(np.array, zip(*rows, strict=True))
-    return Arrivals(starts / RATE_HZ, lags / RATE_HZ, sigmas / RATE_HZ, likeness)
+    lags, sigmas = _without_ripple(fits)
+    means = lags.mean(axis=1)
+    seconds = np.array(starts) + means, lags - means[:, None], sigmas
+    return Arrivals(*(samples / RATE_HZ for samples in seconds), likeness=np.array(likenesses))
 
 
 def excerpt(audio: Floats, start: int, count: int) -> Floats:
@@ -116,9 +118,43 @@ def _advanced(piece: Floats, lags: Floats) -> Floats:
     return np.asarray(scipy.fft.irfft(scipy.fft.rfft(piece) * turns, piece.shape[1]))
 
 
-def _fine(
-    piece: Floats, noise: Floats, lags: Floats, start: int, gate: int
-) -> tuple[Floats, float]:
+@dataclass(frozen=True)
+class _Gated:
+    """One clap's direct sound."""
+
+    lags: Floats  # (mic,) samples
+    phases: Floats  # (mic, bin) that the lags leave
+    weights: Floats  # (bin,)
+    independent: float  # bins
+
+    def slopes(self, phases: Floats) -> Floats:
+        return np.asarray(phases @ (self.weights * _RADIANS) / (self.weights @ _RADIANS**2))
+
+    def sigma(self, phases: Floats) -> float:
+        left = phases - np.outer(self.slopes(phases), _RADIANS)
+        misfit = np.sum(left**2 @ self.weights) / (len(phases) - 1) / self.independent
+        return float(np.sqrt(misfit / (self.weights @ _RADIANS**2) + 1e-5))
+
+
+def _without_ripple(fits: list[_Gated]) -> tuple[Floats, Floats]:
+    """Lags and their deviations, once each microphone's own uneven phase is taken out.
+
+    Left in, it would give a bright clap other lags than a dull one from the same place.
+    """
+    sigmas = np.array([fit.sigma(fit.phases) for fit in fits])
+    lags, phases = np.array([fit.lags for fit in fits]), np.array([fit.phases for fit in fits])
+    if len(fits) < _FEWEST_FOR_RIPPLE:
+        return lags, sigmas
+    weights = np.array([fit.weights / (fit.weights @ _RADIANS**2) for fit in fits])
+    pulls, trust = weights * _RADIANS, weights / (sigmas**2 + np.median(sigmas) ** 2)[:, None]
+    total = trust.sum(axis=0)
+    normal = np.diag(total + 0.02 * total.max()) - (trust * _RADIANS).T @ pulls
+    ripple = np.linalg.solve(normal, np.einsum("cmb,cb->bm", phases, trust)).T
+    kept = np.sqrt(len(fits) / (len(fits) - 1))
+    return lags + pulls @ ripple.T, kept * np.array([f.sigma(f.phases - ripple) for f in fits])
+
+
+def _fine(piece: Floats, noise: Floats, lags: Floats, start: int, gate: int) -> _Gated:
     """Fit the slope of phase. The gate moves with each lag, or it would pull them together."""
     time = np.arange(_FRAME) - _FRAME // 2
     window = np.sin(np.pi / 2 * np.clip(np.minimum((time + 12) / 8, 1.5 - 1.5 * time / gate), 0, 1))
@@ -133,10 +169,8 @@ def _fine(
         heard = np.maximum(power - floor, 0.01 * power)
         weights = _BAND * heard / (floor + _MISMATCH * (power + power.mean()) + 1e-30) + 1e-12
         phases = np.angle(spectra * beam.conj())
-        information = weights @ _RADIANS**2
-        steps = phases @ (weights * _RADIANS) / information
+        steps = phases @ (weights * _RADIANS) / (weights @ _RADIANS**2)
         lags = lags - steps
-    misfit = np.sum((phases - np.outer(steps, _RADIANS)) ** 2 @ weights) / (len(piece) - 1)
     used = weights.sum() ** 2 / (weights @ weights)
     independent = max(used * (window @ window) / _FRAME - 1, 0.5)
-    return lags, float(np.sqrt(misfit / independent / information + 1e-5))
+    return _Gated(lags, phases - np.outer(steps, _RADIANS), weights, independent)

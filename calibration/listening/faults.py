@@ -1,4 +1,4 @@
-"""Channels that are not a working microphone of their own, found by comparing them with the rest."""
+"""Channels that are not a working microphone of their own, found by comparison with the rest."""
 
 import numpy as np
 

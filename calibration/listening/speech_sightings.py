@@ -24,8 +24,10 @@ from hearwhere.edge.tracking import peaks
 from hearwhere.edge.tracking.pool import joined, stamped
 
 _LIKELY, _SAME_PLACE = 0.5, 0.09
-_PIECE_STEPS = 6
-_RIVALS, _FINE, _PATH_SIGMA_M = 6, 4, 0.005
+_PIECE_STEPS, _USUAL_SIGMA = 6, 0.04
+_RIVALS, _FINE = 6, 4
+_PATH_SIGMAS_M = (0.005, 0.012)  # on one clock, and on two that drift within a stretch
+_UNSYNCHRONIZED_M = 9.0  # what lining devices up leaves of their offset, with their drift
 
 
 def sight_speech(rig: Rig, audio: Floats, most_pieces: int = 8, steady: bool = False) -> Sightings:
@@ -64,8 +66,9 @@ def sight_speech(rig: Rig, audio: Floats, most_pieces: int = 8, steady: bool = F
     for sound, stretch in enumerate(stretches):
         for part, peak in stretch.items():
             seen = grids[part].acuity > 0
+            sigma = peak.sigma * np.sqrt(peak.sigma / _USUAL_SIGMA)  # pooling helps the clear most
             found.points[sound, part] = peak.point
-            found.sigmas[sound, part, seen] = peak.sigma / grids[part].acuity[seen]
+            found.sigmas[sound, part, seen] = sigma / grids[part].acuity[seen]
         _add_paths(rig, grids, stretch, found, sound)
     return found
 
@@ -108,16 +111,17 @@ def _pieces(rig: Rig, ears: Ears, audio: Floats) -> list[dict[int, Votes]]:
 def _add_paths(
     rig: Rig, grids: list[Grid], stretch: dict[int, peaks.Peak], found: Sightings, sound: int
 ) -> None:
-    """The best few delays of each pair on one clock: an echo often beats the direct path."""
+    """The best few delays of each pair: an echo often beats the direct path."""
     sample_m, copies = rig.speed_of_sound / RATE_HZ, {}
     for pair, ends in enumerate(part_pairs(rig).tolist()):
-        if len({rig.parts[end].device for end in ends}) > 1 or not set(ends) <= stretch.keys():
+        if not set(ends) <= stretch.keys():
             continue
+        apart = len({rig.parts[end].device for end in ends}) > 1
         for end in set(ends) - copies.keys():
             copies[end] = _direct_copy(rig.parts[end], grids[end], stretch[end], sample_m)
         (start, first), (other_start, second) = (copies[end] for end in ends)
         span_m = np.linalg.norm(grids[ends[0]].origin - grids[ends[1]].origin)
-        reach = int((1.2 * span_m + 0.3) / sample_m)
+        reach = int((1.2 * span_m + 0.3 + _UNSYNCHRONIZED_M * apart) / sample_m)
         zero = len(second) - 1 - (start - other_start)
         near = excerpt(correlate(first, second)[None], zero - reach, 2 * reach)[0]
         curve = resample(near, len(near) * _FINE) / (near.std() + 1e-30)
@@ -126,7 +130,7 @@ def _add_paths(
             tops = np.resize(tops[np.argsort(-curve[tops])], _RIVALS)
             found.paths_m[sound, pair] = (tops / _FINE - reach) * sample_m
             found.merits[sound, pair] = 5 * np.log(curve[tops])
-            found.path_sigmas_m[sound, pair] = _PATH_SIGMA_M
+            found.path_sigmas_m[sound, pair] = _PATH_SIGMAS_M[apart]
 
 
 def _direct_copy(part: Part, grid: Grid, peak: peaks.Peak, sample_m: float) -> tuple[int, Floats]:

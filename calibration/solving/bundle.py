@@ -13,7 +13,7 @@ from scipy.optimize import least_squares
 from hearwhere.edge.conventions import Floats
 
 _STEP = 1e-6
-_TAIL = 2.4  # Cauchy's loss keeps 95% of its efficiency on Gaussian errors at this scale
+_TAIL = 1.6  # deviations, beyond which an error is more likely an echo than noise
 _RIDGE = 1e-2  # a sound's own unknowns are metres or less
 
 
@@ -110,8 +110,8 @@ def spread(errors: Floats, freedom: Floats) -> float:
     return float(np.interp(weights.sum() / 2, below, sizes[order]) / 0.6745)
 
 
-def shares(points: Floats, width: float) -> Floats:
+def shares(points: Floats, width: float, alike: float = 0.7) -> Floats:
     """(sound,) weights that count sounds from one place as few: they share that place's echoes."""
     gaps = np.sum((points[:, None] - points) ** 2, axis=-1)
     company = np.exp(-0.5 * gaps / width**2).sum(axis=1)
-    return np.asarray(1 / np.sqrt(0.3 + 0.7 * company))
+    return np.asarray(1 / np.sqrt(1 + alike * (company - 1)))

@@ -33,7 +33,7 @@ class Drive:
         # Echoes depend on where the array stands and faces, so standing still adds little.
         facing = np.exp(1j * headings) * _SAME_PLACE_M / _SAME_HEADING
         states = np.column_stack([spots.real, spots.imag, facing.real, facing.imag])
-        self._weights = shares(states, _SAME_PLACE_M)[:, None]
+        self._weights = shares(states, _SAME_PLACE_M, alike=0.15)[:, None]
         rows, height_m = len(self.row_arrays), self._pivots[:, 2].mean()
         middle = spots.mean()
         self._expected = np.zeros(self._count + 5 + 2 * rows)

@@ -95,7 +95,7 @@ def line_shape(along: Floats, leads: Floats, sigmas: Floats) -> Shape:
 
 
 def flat_shape(mics: Floats, leads: Floats, sigmas: Floats) -> Shape:
-    """From claps all round a board (mic, 2), in its plane: their directions lie on a unit circle."""
+    """From claps all round a board (mic, 2) in its plane, whose directions lie on a unit circle."""
     waves = leads @ np.linalg.pinv(mics).T @ [1, 1j]
     size = float(np.median(np.abs(waves)))
     own = np.column_stack([np.angle(waves), np.abs(waves) / size, np.full(len(waves), 0.6)])
@@ -120,8 +120,13 @@ def flat_shape(mics: Floats, leads: Floats, sigmas: Floats) -> Shape:
     return replace(shape, mics=shape.mics * edge, covariance=covariance)
 
 
-def marked_shape(mics: Floats, axes: int, marks: Floats, leads: Floats, sigmas: Floats) -> Shape:
-    """From claps at known places, in any order. `mics` and `marks` are (_, 3), on the same axes."""
+def marked_shape(
+    mics: Floats, axes: int, marks: Floats, leads: Floats, sigmas: Floats, size_only: bool
+) -> Shape:
+    """From claps at known places, in any order. `mics` and `marks` are (_, 3) on the same axes.
+
+    With `size_only`, the array keeps its proportions.
+    """
 
     def foresee(places: Floats, own: Floats) -> Floats:
         everywhere = np.hstack([places, mics[:, axes:]])
@@ -129,14 +134,16 @@ def marked_shape(mics: Floats, axes: int, marks: Floats, leads: Floats, sigmas: 
 
     foreseen = foresee(mics[:, :axes], marks)
     own = marks[np.std(leads[:, None] - foreseen, axis=2).argmin(axis=1)]
-    fit = _Fit(mics[:, :axes], leads, sigmas, foresee, own, np.full(3, MARK_SIGMA_M), own)
+    fit = _Fit(
+        mics[:, :axes], leads, sigmas, foresee, own, np.full(3, MARK_SIGMA_M), own, size_only
+    )
     for _ in range(3):
         fit.solve()
     return fit.shape(np.arctan2(own[:, 1], own[:, 0]))
 
 
 class _Fit:
-    """Shared unknowns are each microphone's shift, then each channel's lateness."""
+    """Shared unknowns are the microphones' moves, then each channel's lateness."""
 
     def __init__(
         self,
@@ -147,20 +154,23 @@ class _Fit:
         expected: Floats,
         slack: Floats,
         own: Floats,
+        size_only: bool = False,
     ) -> None:
+        centring = np.kron(np.eye(len(mics)) - 1 / len(mics), np.eye(mics.shape[1]))
+        self._moves = mics.reshape(-1, 1) / np.abs(mics).max() if size_only else centring
+        self._count = self._moves.shape[1]
         self._mics, self._leads, self._foresee = mics, leads, foresee
         self._expected, self._slack = expected, slack
         self._sigmas = np.hypot(0.7 * sigmas, 1e-4)[:, None]
         self._weights = shares(leads / np.linalg.norm(mics), 0.03)[:, None]
-        self._shared, self.own = np.zeros(mics.size + len(mics)), own
+        self._shared, self.own = np.zeros(self._count + len(mics)), own
         self._bundle = Bundle(self._errors, lambda shared: shared / 0.03)
 
+    def _moved(self, shared: Floats) -> Floats:
+        return self._mics + (self._moves @ shared[: self._count]).reshape(self._mics.shape)
+
     def _misfits(self, shared: Floats, own: Floats) -> Floats:
-        shifts, lates = shared[: self._mics.size], shared[self._mics.size :]
-        shifts = shifts.reshape(self._mics.shape)
-        misfits = (
-            self._leads + lates - self._foresee(self._mics + shifts - shifts.mean(axis=0), own)
-        )
+        misfits = self._leads + shared[self._count :] - self._foresee(self._moved(shared), own)
         return np.asarray(misfits - misfits.mean(axis=1, keepdims=True))
 
     def _errors(self, shared: Floats, own: Floats) -> Floats:
@@ -180,14 +190,15 @@ class _Fit:
         return spread(errors, self._freedom[:, len(self._mics) + column])
 
     def shape(self, angles: Floats) -> Shape:
-        size, count = self._mics.size, len(self._mics)
+        size, count = self._count, len(self._mics)
         covariance = self._bundle.covariance(self._shared, self.own)
         misfits = np.abs(self._misfits(self._shared, self.own))
-        shifts, centring = self._shared[:size].reshape(self._mics.shape), np.eye(count) - 1 / count
+        centring, moves = np.eye(count) - 1 / count, self._moves
         strays = np.abs((self.own - self._expected) / self._slack).max(axis=1)
         return Shape(
-            mics=self._mics + centring @ shifts,
-            covariance=covariance[:size, :size] + _RIPPLE_M**2 * np.eye(size),
+            mics=self._moved(self._shared),
+            covariance=moves @ covariance[:size, :size] @ moves.T
+            + _RIPPLE_M**2 * np.eye(len(moves)),
             lates_m=centring @ self._shared[size:],
             late_sigmas_m=np.sqrt(np.diag(centring @ covariance[size:, size:] @ centring) + 4e-8),
             angles=angles,

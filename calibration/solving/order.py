@@ -11,7 +11,9 @@ from hearwhere.edge.rig.model import Array
 from hearwhere.edge.rig.shape import distances
 
 _TURNS_DEG = sorted(range(-175, 181, 5), key=abs)
-_BETTER = 0.08  # in agreement, for a turn to be believed: about 23 degrees, or a careless stance
+# The gain in agreement for which a turn is believed: about 23 degrees, or 32 from two places.
+# Anything less could be a careless stance.
+_BETTER, _BETTER_FROM_TWO = 0.08, 0.16
 _KEPT = 0.01  # breaks the tie when a missing microphone could be at either end
 
 
@@ -66,11 +68,11 @@ def find_order(array: Array, places: Floats, leads: Floats, believed: Ints) -> O
         agreement, rows, columns, ours, theirs = max(found, key=lambda fit: fit[0])
         return Order(rows, columns, turn_deg, float(agreement), _misfit(mics[rows], ours, theirs))
 
-    orders = [best(0.0)]
-    if orders[0].agreement < 1 - _BETTER:
+    orders, better = [best(0.0)], _BETTER if len(places) > 2 else _BETTER_FROM_TWO
+    if orders[0].agreement < 1 - better:
         orders += [best(turn) for turn in _TURNS_DEG[1:]]
     turned = max(orders, key=lambda order: order.agreement - 5e-5 * abs(order.turn_deg))
-    return turned if turned.agreement > orders[0].agreement + _BETTER else orders[0]
+    return turned if turned.agreement > orders[0].agreement + better else orders[0]
 
 
 def _centred(leads: Floats) -> Floats:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 from hearwhere.calibration.listening.sightings import Sightings
 from hearwhere.calibration.solving.layout import Layout, Tape
@@ -10,12 +11,16 @@ from hearwhere.calibration.solving.survey import Survey
 from hearwhere.edge.conventions import Floats
 from hearwhere.edge.rig.model import Rig
 
-_STEADY_M = 0.03  # the most that paths between devices may stray from a steady drift
+# Speech errs by more than any model of its bias foresees: these are fitted in simulated rooms.
+# A wall behind a board adds its mirror image to a lasting sound, which hides part of a turn.
+_SPEECH_TIMES, _SPEECH_YAW, _SPEECH_LENGTH = 2.2, np.radians(2), 0.025
+_CELL_M = 0.05
+_UNSTEADY, _WORSE = 8.0, {"claps": 1.4, "speech": 2.2}
 
 
 @dataclass(frozen=True)
 class Poses:
-    """Deviations are (array, 3), of x, y and yaw. Without marks they leave out the sketch's frame."""
+    """Deviations are (array, 3), of x, y and yaw. Without marks, they omit the sketch's frame."""
 
     layout: Layout
     deviations: Floats
@@ -35,25 +40,30 @@ def fit_poses(rig: Rig, sightings: Sightings, tapes: list[Tape], marks: Floats |
     if survey.one_clock.any():
         layout.pairs = survey.one_clock
         _bring_in_paths(layout)
-    if np.isfinite(sightings.path_sigmas_m[:, ~survey.one_clock]).any():
+    speech, across = sightings.kind == "speech", ~survey.one_clock
+    across = across & np.isfinite(sightings.path_sigmas_m)
+    if across.any() and not speech:
         layout = _across_clocks(layout)
     heard_tapes = _taped(layout, layout.bundle().covariance(layout.shared, layout.places))
+    heard_tapes[:, 1] = np.hypot(heard_tapes[:, 1], _SPEECH_LENGTH * speech * heard_tapes[:, 0])
     layout.taut = True
-    for _ in range(2):
-        layout.tighten(0.0)
+    layout.tighten(0.0)
+    if across.any() and speech:  # too biased to be trusted with the scale
+        layout = _across_clocks(layout)
+    layout.tighten(0.0)
     covariance = layout.bundle().covariance(layout.shared, layout.places)
     unaided = layout.copy()
     unaided.pairs = survey.one_clock
     fitted, sigmas = _taped(layout, covariance).T
     play = np.array([tape.sigma_m for tape in tapes])
     left = np.sqrt(np.maximum(play**2 - sigmas**2, 1e-4 * play**2))
-    return Poses(
-        layout,
-        _deviations(layout, covariance),
-        _deviations(layout, unaided.bundle().covariance(layout.shared, layout.places)),
-        heard_tapes,
-        np.abs(fitted - [tape.metres for tape in tapes]) / left,
-    )
+    strains = np.abs(fitted - [tape.metres for tape in tapes]) / left * (len(tapes) > 1)
+    deviations = _deviations(layout, covariance)
+    if speech:
+        deviations = np.hypot(deviations * [_SPEECH_TIMES, _SPEECH_TIMES, 1], [0, 0, _SPEECH_YAW])
+        strains /= _SPEECH_TIMES
+    bare = _deviations(layout, unaided.bundle().covariance(layout.shared, layout.places))
+    return Poses(layout, deviations, bare, heard_tapes, strains)
 
 
 def _bring_in_paths(layout: Layout) -> None:
@@ -64,27 +74,42 @@ def _bring_in_paths(layout: Layout) -> None:
 def _across_clocks(layout: Layout) -> Layout:
     """The fit with delays between devices too, if an offset and a drift for each explain them."""
     survey, trial = layout.survey, layout.copy()
-    rows = len(survey.row_parts)
+    sightings, rows = survey.sightings, len(survey.row_parts)
     devices = np.array([part.device for part in survey.rig.parts])[survey.pairs]
-    misfits = layout.misfits(layout.shared, layout.places)[:, rows:]
-    measured = np.isfinite(survey.sightings.path_sigmas_m)
-    phases = (survey.sightings.times_s - survey.sightings.times_s.mean())[:, None] + 0 * misfits
+    lates = sightings.paths_m - survey.foresee(layout.shared, layout.places)[1][..., None]
+    measured = np.isfinite(sightings.path_sigmas_m)
+    drifts = survey.unknowns(survey.sigmas).clocks[:, 1]
     for device, clock in enumerate(survey.unknowns(trial.shared).clocks, 1):
         signs = (devices == [device, 0]).all(axis=1) * 1.0 - (devices == [0, device]).all(axis=1)
-        usable = measured & (signs != 0)
-        if usable.sum() < 6:
+        sounds, pairs = np.nonzero(measured & (signs != 0))
+        if len(sounds) < 6:
             return layout
-        late, phase = (misfits * signs)[usable], phases[usable] / np.ptp(phases)
-        early = phase < np.median(phase)
-        ends = np.array([[np.median(a[half]) for half in (early, ~early)] for a in (phase, late)])
-        drift = np.diff(ends[1])[0] / np.diff(ends[0])[0]
-        clock[:] = np.median(late - drift * phase), drift
+        merits = sightings.merits[sounds, pairs]
+        clock[:] = _steady_clock(
+            lates[sounds, pairs] * signs[pairs, None],
+            survey.phases[sounds, None],
+            np.exp((merits - merits[:, :1]) / 2),
+            1.5 * drifts[device - 1],
+        )
     trial.pairs = np.ones_like(layout.pairs)
     _bring_in_paths(trial)
     across = measured & ~survey.one_clock
-    strays = np.abs(trial.misfits(trial.shared, trial.places)[:, rows:][across])
-    steady = np.mean(strays < _STEADY_M) > 0.7 and trial.scales[0] < 1.5 * layout.scales[0] + 0.3
+    fitting = np.mean(trial.inliers()[:, rows:][across])
+    steady = fitting > 0.6 and trial.scales[2] < _UNSTEADY
+    # Delays can always be met by moving the sounds; a clock that jumps shows in the bearings.
+    steady &= trial.scales[0] < _WORSE[sightings.kind] * layout.scales[0] + 0.1
     return trial if steady else layout
+
+
+def _steady_clock(lates: Floats, phases: Floats, votes: Floats, most: float) -> tuple[float, float]:
+    """The offset and drift that most rivals (sound, rival) agree on, by a Hough transform."""
+    middle, fits = np.median(lates), []
+    edges = middle + np.arange(-25, 25, _CELL_M)
+    for drift in np.arange(-most, most, 2 * _CELL_M):
+        counts = np.histogram(lates - drift * phases, edges, weights=votes)[0]
+        smooth = gaussian_filter1d(counts, 5)
+        fits.append((smooth.max(), edges[smooth.argmax()] + _CELL_M / 2, drift))
+    return max(fits)[1:]
 
 
 def _taped(layout: Layout, covariance: Floats) -> Floats:

@@ -1,7 +1,8 @@
 """What arrays at given poses would measure of sounds at given places.
 
 Beside the poses, it has the faults that no number of sounds averages out: each board's skew from
-late channels, its stretch from wrong gaps and echoes, the speed of sound, and the sounds' height.
+late channels, its stretch from wrong gaps, its bends from echoes and its housing, the speed of
+sound, and the sounds' height.
 """
 
 from dataclasses import dataclass
@@ -15,8 +16,9 @@ from hearwhere.edge.rig.shape import distances, principal_axes
 
 SPEED_SIGMA = 0.01  # 6 K
 _LATE_M = 0.001  # 3 us, between one microphone and the next
-# A wall behind a board adds its mirror image to lasting sounds, which hides part of a turn.
-_BIASES = {"claps": (0.002, 0.02), "speech": (0.035, 0.04)}  # skew and stretch
+# Deviations of a direction's skew, stretch and bends. Echoes bias speech far more than claps.
+_BIASES = {"claps": (0.002, 0.02, 0.004), "speech": (0.035, 0.04, 0.03)}
+_MIDDLING_M = 3.0
 _DRIFT = 2e-4
 _OWN_HEIGHT_M = 0.12
 
@@ -28,13 +30,14 @@ class Unknowns:
     poses: Floats  # (array, 3): x, y and yaw
     skews: Floats  # (observed axis of any part,)
     stretches: Floats  # (part,)
+    bends: Floats  # (observed axis, then all alike; 3): by its square, its cube and the range
     clocks: Floats  # (device after the first, 2): offset in m, and drift in m over the recording
     height: Floats  # (1,)
     speed: Floats  # (1,) as a share
 
 
 class Survey:
-    """A measurement is a row: first each part's direction along each axis, then each pair's path."""
+    """A measurement is a row: each part's direction along each axis, then each pair's path."""
 
     def __init__(self, rig: Rig, sightings: Sightings) -> None:
         self.rig, self.sightings = rig, sightings
@@ -52,7 +55,7 @@ class Survey:
         self.bearings = sightings.points[:, self.observed]
         self.bearing_sigmas = sightings.sigmas[:, self.observed]
         seconds = max(float(np.ptp(sightings.times_s)), 1.0)
-        self._phases = (sightings.times_s - sightings.times_s.mean()) / seconds
+        self.phases = (sightings.times_s - sightings.times_s.mean()) / seconds
         low, high = rig.talker_heights
         self.height_m = (
             (low + high) / 2 if rig.knows_height else max(low, self.centres[:, 2].mean())
@@ -62,11 +65,12 @@ class Survey:
 
         counts = np.array([len(part.mics) for part in rig.parts])[self.row_parts]
         self.late_skews = _LATE_M / spreads[self.observed] / np.sqrt(counts)
-        skew, stretch = _BIASES[sightings.kind]
+        skew, stretch, bend = _BIASES[sightings.kind]
         sigmas = (
             np.tile([self.span_m / 4, self.span_m / 4, 1.0], len(rig.arrays)),
             np.hypot(skew, self.late_skews),
             np.full(len(rig.parts), stretch),
+            np.append(np.full(3 * len(self.row_parts), bend), np.array([0.1, 1.5, 2]) * bend),
             np.tile([1e5, _DRIFT * seconds * rig.speed_of_sound], len(rig.devices) - 1),
             [max((high - low) / 3, 0.15)],
             [SPEED_SIGMA],
@@ -77,8 +81,9 @@ class Survey:
 
     def unknowns(self, shared: Floats) -> Unknowns:
         """Names for the pieces of `shared`."""
-        poses, skews, stretches, clocks, *rest = (shared[group] for group in self._groups)
-        return Unknowns(poses.reshape(-1, 3), skews, stretches, clocks.reshape(-1, 2), *rest)
+        poses, skews, stretches, bends, clocks, *rest = (shared[group] for group in self._groups)
+        poses, bends, clocks = poses.reshape(-1, 3), bends.reshape(-1, 3), clocks.reshape(-1, 2)
+        return Unknowns(poses, skews, stretches, bends, clocks, *rest)
 
     def moved_centres(self, shared: Floats) -> Floats:
         """(array, 3)."""
@@ -98,14 +103,17 @@ class Survey:
         along = places @ axes.T - np.sum(origins[self.row_parts] * axes, axis=1)
         gains = (1 + unknowns.stretches - unknowns.speed)[self.row_parts]
         paths = ranges[:, self.pairs[:, 0]] - ranges[:, self.pairs[:, 1]]
-        directions = along / ranges[:, self.row_parts] * gains + unknowns.skews
-        return directions, paths * (1 - unknowns.speed)
+        square, cube, far = (unknowns.bends[:-1] + unknowns.bends[-1]).T
+        own = ranges[:, self.row_parts]
+        along = along / own
+        gains = gains + along * (square + cube * along) + far * np.tanh(own / _MIDDLING_M - 1)
+        return along * gains + unknowns.skews, paths * (1 - unknowns.speed)
 
     def clock_paths(self, shared: Floats) -> Floats:
         """(sound, pair): what the devices' offsets and drifts add to each path."""
         clocks = np.vstack([[0, 0], self.unknowns(shared).clocks])[self._devices]
         offsets, drifts = (clocks[self.pairs[:, 0]] - clocks[self.pairs[:, 1]]).T
-        return np.asarray(offsets + np.outer(self._phases, drifts))
+        return np.asarray(offsets + np.outer(self.phases, drifts))
 
     def candidates(self, shared: Floats) -> tuple[Floats, Floats]:
         """Places (place, 3) to start a sound from, and how unlikely each is, as a cost."""
