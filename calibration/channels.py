@@ -65,7 +65,9 @@ def calibrate_channels(rig: Rig, audio: Floats, marks: Floats | None) -> Outcome
                 for error in np.abs(leads[index][run] - pattern).max(axis=1)
             ]
         _record(rig, index, own, order, outcome)
-    outcome.summary = " ".join(outcome.findings) or "Every channel is sound and in its place."
+    outcome.summary = "Every channel is sound and in its place."
+    if outcome.findings:
+        outcome.summary = " ".join([*outcome.findings, "The new rig allows for that."])
     return outcome
 
 
@@ -166,7 +168,10 @@ def _record(rig: Rig, index: int, own: _Channels, order: Order, outcome: Outcome
     for row, sigma in enumerate(own.gain_sigmas_db[order.channels]):
         outcome.values.append(Value(name, f"gain {row}", "dB", stated[row], gains[row], sigma))
         if abs(change := gains[row] - stated[row]) > _GAIN_DB:
-            outcome.findings.append(f"Channel {after[row]} of {name!r} is {change:+.0f} dB off.")
+            level = "louder" if change > 0 else "quieter"
+            outcome.findings.append(
+                f"Channel {after[row]} of {name!r} is {abs(change):.0f} dB {level} than stated."
+            )
     if order.turn_deg:
         outcome.turn(index, array, order.turn_deg, _TURN_SIGMA_DEG)
         outcome.findings.append(f"Array {name!r} is turned by about {order.turn_deg:.0f}°.")

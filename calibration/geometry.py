@@ -16,12 +16,12 @@ _FEWEST, _MOST = 8, 400  # sounds
 _NARROWEST_M = 0.2  # deviation of the sounds across the line that fits them best
 _STRAIN = 4.0
 # The deviations at which to refuse: of a position, as a share of the rig's span, and of a yaw.
-_VAGUEST = {"claps": (0.035, np.radians(5)), "speech": (0.06, np.radians(8))}
+_VAGUEST = {"claps": (0.035, np.radians(3.2)), "speech": (0.06, np.radians(8))}
 _ROUGH, _ROUGH_YAW = 0.01, np.radians(1.5)
 _SCATTER = "Clap 30 times, each at a new place, spread over the whole area and near each array too."
 _MORE = (
-    "Give more taped distances with --distance, or clap at marks whose places you have measured "
-    "and give each with --place."
+    "Add claps within half a metre of the arrays, give more taped distances with --distance, or "
+    "clap at marks whose places you have measured and give each with --place."
 )
 
 
@@ -100,7 +100,7 @@ def describe_fit(layout: Layout) -> Outcome:
         x, y, _ = (layout.places[sound] - centres[owner]) @ array.rig_from_array
         angle, error = np.degrees([np.arctan2(y, x), misfits[sound, row]]).tolist()
         outcome.residuals.append(Residual(array.name, angle, error, bool(inliers[sound, row])))
-    used = (inliers == measured)[:, :rows].all(axis=1)
+    used = inliers[:, :rows].sum(axis=1) > 0.8 * measured[:, :rows].sum(axis=1)
     outcome.places = layout.places[used].round(3).tolist()
     kind = "Claps" if survey.sightings.kind == "claps" else "Stretches of speech"
     outcome.facts[f"{kind} used"] = f"{used.sum()} of {len(used)}"
@@ -116,8 +116,7 @@ def describe_fit(layout: Layout) -> Outcome:
 def _check_settled(poses: Poses, outcome: Outcome) -> None:
     layout, survey = poses.layout, poses.layout.survey
     arrays = survey.rig.arrays
-    rows = len(survey.row_parts)
-    agreeing = layout.inliers()[:, :rows].sum() / np.isfinite(survey.bearing_sigmas).sum()
+    agreeing = len(outcome.places) / len(layout.places)
     sigmas = survey.bearing_sigmas[np.isfinite(survey.bearing_sigmas)]
     noise = np.median(sigmas) * layout.scales[0]
     for tape, (heard_m, sigma_m), strain in zip(
@@ -134,7 +133,7 @@ def _check_settled(poses: Poses, outcome: Outcome) -> None:
                 "temperature in the rig file.",
                 outcome,
             )
-    if agreeing < 0.6 or noise > {"claps": 0.06, "speech": 0.15}[survey.sightings.kind]:
+    if agreeing < 0.45 or noise > {"claps": 0.06, "speech": 0.15}[survey.sightings.kind]:
         raise Unsettled(
             "The arrays do not agree on where the sounds were, however they are placed.",
             "Check that each faces as the rig file says and run `edge-calibrate channels`. "
@@ -148,6 +147,13 @@ def _check_settled(poses: Poses, outcome: Outcome) -> None:
         if width < _NARROWEST_M * min(1, 0.4 + survey.span_m / 5):
             where = "from one spot" if length < 2 * _NARROWEST_M else "from along one line"
             raise Unsettled(f"The sounds all came {where}.", _SCATTER, outcome)
+    if poses.mirrored:
+        raise Unsettled(
+            "The arrays stand in one line, and the sounds came from both sides of it, so its "
+            "mirror image fits as well.",
+            "Clap only in front of them (+x), from far left to far right and at several distances.",
+            outcome,
+        )
     spots, yaws = np.hypot(*poses.unaided[:, :2].T), poses.unaided[:, 2]
     share, vaguest_yaw = _VAGUEST[survey.sightings.kind]
     excess = np.maximum(spots / (share * max(survey.span_m, 0.5)), yaws / vaguest_yaw)

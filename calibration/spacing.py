@@ -141,9 +141,10 @@ def _measure(board: _Board, sharp: Floats, speed: float, known: Known, into: Out
         if (np.argsort(shape.mics[:, 0]) != np.argsort(board.mics[:, 0])).any():
             raise Unsettled(f"The channels of {array.name!r} are out of order.", RUN_CHANNELS)
     into.facts[f"Claps used by {array.name}"] = f"{shape.used.sum()} of {len(claps)}"
+    x, y, _ = (np.column_stack([np.cos(shape.angles), np.sin(shape.angles)]) @ board.axes[:2]).T
     into.residuals += [
         Residual(array.name, float(np.degrees(angle)), float(error * 1e3), bool(used))
-        for angle, error, used in zip(shape.angles, shape.errors_m, shape.used, strict=True)
+        for angle, error, used in zip(np.arctan2(y, x), shape.errors_m, shape.used, strict=True)
     ]
     return shape
 
@@ -212,7 +213,8 @@ def _query_scale(board: _Board, shape: gaps.Shape, made: bool, marked: bool, int
     scale = measured.sum() / nominal.sum()
     # Off the axis, the same unsteadiness of the hands changes the delays several times as much.
     ends = board.rank == 1 and not marked
-    if ends and np.mean(1 - np.abs(np.cos(shape.angles[shape.used]))) > _UNSTEADY:
+    unsteadiness = ends * np.mean(1 - np.abs(np.cos(shape.angles[shape.used])))
+    if unsteadiness > _UNSTEADY:
         into.doubt(
             f"The claps at {board.array.name!r} differ as claps do that are too high or off its "
             f"axis, which makes every gap too small. {_AT_ENDS}"
@@ -233,7 +235,8 @@ def _query_scale(board: _Board, shape: gaps.Shape, made: bool, marked: bool, int
             f" Claps {np.degrees(np.arccos(scale)):.0f}° too high or off its axis would do that."
         )
         remedy = f"Clap again with your hands at its height. Or {remedy[0].lower()}{remedy[1:]}"
-    if not _SMALLEST < scale < _LARGEST or (made and alike and scale < 1 and not marked):
+    surely = (made and alike) or (unsteadiness > 1.3 * _UNSTEADY and scale < 1 - 2 * _QUERIED)
+    if not _SMALLEST < scale < _LARGEST or (surely and scale < 1 and not marked):
         raise Unsettled(cause, remedy, into)
     if alike or abs(scale - 1) > 2 * _QUERIED:
         into.doubt(f"{cause} {remedy}")

@@ -6,7 +6,9 @@ import numpy as np
 
 from hearwhere.calibration.guide import Objection, Stage
 from hearwhere.calibration.listening.arrivals import Arrivals
+from hearwhere.calibration.listening.sightings import blank_sightings
 from hearwhere.calibration.solving.gaps import line_slopes
+from hearwhere.calibration.solving.survey import Survey
 from hearwhere.calibration.stances import guided_stances, is_spread
 from hearwhere.edge.conventions import Floats
 from hearwhere.edge.rig.model import Rig
@@ -65,7 +67,8 @@ def _off_axis(along: Floats, speed: float) -> Objection:
     def objection(clap: Arrivals) -> str | None:
         slope = float(line_slopes(along, -clap.lags_s * speed)[0])
         if abs(slope) < _ON_AXIS:
-            return f"it was {np.degrees(np.arccos(abs(slope))):.0f}° off its axis."
+            off_deg = np.degrees(np.arccos(abs(slope)))
+            return f"it was {off_deg:.0f}° off the line of the microphones."
         if counted and (slope * counted[0] > 0) != (len(counted) < 5):
             return "it came from the wrong end."
         counted.append(slope)
@@ -77,6 +80,8 @@ def _off_axis(along: Floats, speed: float) -> Objection:
 def for_geometry(rig: Rig, speech: bool) -> list[Stage]:
     """Scattered places, near and far."""
     where = "all over the area" if is_spread(rig) else "all round the rig, 0.5 to 2.5 m from it"
+    if Survey(rig, blank_sightings("claps", rig, np.zeros(1))).in_one_line:
+        where = "in front of the arrays, near and far, from far left to far right"
     if speech:
         return [Stage(f"Talk for two minutes, a sentence at each of many places {where}.")]
     return [

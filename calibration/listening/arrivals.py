@@ -32,11 +32,13 @@ class Arrivals:
     lags_s: Floats  # (clap, mic) arrival after `starts_s`
     sigmas_s: Floats  # (clap,) deviation of one lag, from noise and echoes
     likeness: Floats  # (clap, mic) correlation with the others; negative if inverted
+    waves: Floats  # (clap, sample) the first 3 ms of each, of unit norm
 
     @classmethod
     def none(cls, mics: int) -> "Arrivals":
         """No claps."""
-        return cls(np.zeros(0), np.zeros((0, mics)), np.zeros(0), np.zeros((0, mics)))
+        each, by_mic = np.zeros(0), np.zeros((0, mics))
+        return cls(each, by_mic, each, by_mic, np.zeros((0, 4 * MS)))
 
     def __len__(self) -> int:
         return len(self.starts_s)
@@ -53,14 +55,17 @@ def reach_of(mics: Floats) -> int:
 
 def time_claps(sharp: Floats, reach: int, either_sign: bool = False) -> Arrivals:
     """Find and time the claps in `sharpen`ed audio (mic, sample)."""
-    fits, starts, likenesses = [], [], []
+    fits, starts, likenesses, waves = [], [], [], []
     for onset in find_claps(sharp):
         half = 6 * MS + 2 * reach + _FRAME
         piece = excerpt(sharp, onset - half, 2 * half)
         noise = excerpt(sharp, onset - (_NOISE_MS + 4) * MS, _NOISE_MS * MS)
         lags, likeness = _coarse(piece, noise, reach, either_sign)
         piece = piece * np.sign(likeness)[:, None]
-        start = int(first_rise(_advanced(piece, lags).mean(axis=0), noise.mean(axis=0), reach))
+        beam = _advanced(piece, lags).mean(axis=0)
+        start = int(first_rise(beam, noise.mean(axis=0), reach))
+        wave = beam[start - MS : start + 3 * MS]
+        waves.append(wave / (np.linalg.norm(wave) + 1e-30))
         gated = (_fine(piece, noise, lags, start, gate) for gate in _GATES)
         fits.append(min(gated, key=lambda fit: fit.sigma(fit.phases)))
         starts.append(onset - half + start)
@@ -69,8 +74,8 @@ def time_claps(sharp: Floats, reach: int, either_sign: bool = False) -> Arrivals
         return Arrivals.none(len(sharp))
     lags, sigmas = _without_ripple(fits)
     means = lags.mean(axis=1)
-    seconds = np.array(starts) + means, lags - means[:, None], sigmas
-    return Arrivals(*(samples / RATE_HZ for samples in seconds), likeness=np.array(likenesses))
+    starts_s, lags_s = (starts + means) / RATE_HZ, (lags - means[:, None]) / RATE_HZ
+    return Arrivals(starts_s, lags_s, sigmas / RATE_HZ, np.array(likenesses), np.array(waves))
 
 
 def excerpt(audio: Floats, start: int, count: int) -> Floats:

@@ -1,21 +1,22 @@
 """Sightings of claps: each array times them alone, and they are then matched between arrays."""
 
 import numpy as np
+import scipy.fft
 from scipy.signal import resample
 
 from hearwhere.calibration.listening.arrivals import Arrivals, excerpt, match, reach_of, time_claps
 from hearwhere.calibration.listening.claps import MS
 from hearwhere.calibration.listening.sightings import (
+    LATEST_START_S,
     Sightings,
     blank_sightings,
-    lateness_s,
     part_pairs,
 )
 from hearwhere.edge.conventions import RATE_HZ, Floats, Ints
 from hearwhere.edge.rig.model import Part, Rig
 from hearwhere.edge.rig.shape import principal_axes
 
-_HOP_S, _SAME_CLAP_S = 0.004, 0.07
+_SAME_CLAP_S = 0.07
 _LEAST_SIGMA = 0.005  # of a direction: what a housing and close echoes do
 _FINE, _ALIKE = 16, 0.7
 _MATCHED_M, _ONSETS_M = 0.002, 0.025
@@ -57,11 +58,8 @@ def directions(part: Part, claps: Arrivals, late_s: Floats, speed: float) -> tup
 
 def match_claps(devices: list[int], heard: list[Arrivals]) -> tuple[Floats, Ints]:
     """Each clap's time, and its index (clap, listener) in each of `heard`, or -1."""
-    seconds = max(arrivals.starts_s.max(initial=0) for arrivals in heard) + 1
-    trains = np.zeros((max(devices) + 1, int(seconds / _HOP_S)))
-    for device, arrivals in zip(devices, heard, strict=True):
-        trains[device, (arrivals.starts_s / _HOP_S).astype(int).clip(0)] = 1
-    lates_s = [lateness_s(trains[devices[0]], train, _HOP_S) for train in trains]
+    firsts = {device: heard[devices.index(device)] for device in devices}
+    lates_s = {device: _lateness_s(heard[0], claps) for device, claps in firsts.items()}
     everything = sorted(
         (start - lates_s[device], index, clap)
         for index, device in enumerate(devices)
@@ -74,6 +72,25 @@ def match_claps(devices: list[int], heard: list[Arrivals]) -> tuple[Floats, Ints
             times.append(time)
         table[len(times) - 1, index] = clap
     return np.array(times), table[: len(times)]
+
+
+def _lateness_s(first: Arrivals, second: Arrivals) -> float:
+    """The offset between two devices under which most claps meet their like.
+
+    Evenly timed claps meet almost as well one clap out, so their waveforms count too, and
+    after those the nearer start.
+    """
+    apart = second.starts_s - first.starts_s[:, None]
+    ours, theirs = np.nonzero(np.abs(apart) < LATEST_START_S)
+    if first is second or len(ours) == 0:
+        return 0.0
+    spectra = [scipy.fft.rfft(claps.waves, 8 * MS) for claps in (first, second)]
+    likeness = np.abs(scipy.fft.irfft(spectra[0][ours] * spectra[1][theirs].conj())).max(axis=1)
+    order = np.argsort(apart[ours, theirs])
+    offsets, sums = apart[ours, theirs][order], np.append(0, np.cumsum(0.5 + likeness[order]))
+    ends = np.searchsorted(offsets, offsets + 1.5 * _SAME_CLAP_S)
+    best = np.argmax(sums[ends] - sums[:-1] - np.abs(offsets))
+    return float(np.median(offsets[best : ends[best]]))
 
 
 def _between(two: Floats, starts: Floats) -> tuple[float, float]:

@@ -4,13 +4,11 @@ import itertools
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
-from scipy.signal import correlate
 
 from hearwhere.edge.conventions import Floats, Ints
 from hearwhere.edge.rig.model import Rig
 
-_LATEST_START_S = 20.0
+LATEST_START_S = 20.0  # of one device after another
 
 
 @dataclass(frozen=True)
@@ -49,13 +47,3 @@ def blank_sightings(kind: str, rig: Rig, times_s: Floats, rivals: int = 1) -> Si
     paths, merits = np.zeros((2, *pairs, rivals))
     unknown = np.full(directions, np.inf), np.full(pairs, np.inf)
     return Sightings(kind, times_s, np.zeros(directions), unknown[0], paths, merits, unknown[1])
-
-
-def lateness_s(first: Floats, second: Floats, hop_s: float) -> float:
-    """How much later onsets come in `second` than in `first`, from two devices' onset strengths."""
-    first, second = (gaussian_filter1d(onsets, 0.012 / hop_s) for onsets in (first, second))
-    curve = correlate(second - second.mean(), first - first.mean())
-    lags_s = (np.arange(len(curve)) - len(first) + 1) * hop_s
-    # Evenly timed claps fit almost as well one clap out; the nearer start is the likelier.
-    favour = (1 - 0.01 * np.abs(lags_s)) * (np.abs(lags_s) < _LATEST_START_S)
-    return float(lags_s[np.argmax(curve * favour)])

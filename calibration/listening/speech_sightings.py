@@ -2,14 +2,15 @@
 
 import numpy as np
 import scipy.fft
+from scipy.ndimage import gaussian_filter1d
 from scipy.signal import correlate, find_peaks, resample
 
 from hearwhere.calibration.listening.arrivals import excerpt
 from hearwhere.calibration.listening.claps import MS, powers, sharpen
 from hearwhere.calibration.listening.sightings import (
+    LATEST_START_S,
     Sightings,
     blank_sightings,
-    lateness_s,
     part_pairs,
 )
 from hearwhere.edge.capture.block import Block
@@ -82,8 +83,11 @@ def _lined_up(rig: Rig, audio: Floats) -> Floats:
         column = next(array.columns[:1] for array in rig.arrays if array.device == index)
         power = powers(sharpen(audio[column]), 8 * MS)[0]
         levels = np.log(power + 2 * np.quantile(power, 0.2) + 1e-20)
-        onsets.append(np.maximum(levels[2:] - levels[:-2], 0))
-        late = round(lateness_s(onsets[0], onsets[-1], 0.008) * RATE_HZ) if index else 0
+        rises = gaussian_filter1d(np.maximum(levels[2:] - levels[:-2], 0), 1.5)
+        onsets.append(rises - rises.mean())
+        curve = correlate(onsets[-1], onsets[0])
+        lags = (np.arange(len(curve)) - len(rises) + 1) * 8 * MS
+        late = lags[np.argmax(curve * (np.abs(lags) < LATEST_START_S * RATE_HZ))] * (index > 0)
         shifted[device.columns] = excerpt(audio[device.columns], late, audio.shape[1])
     return shifted
 

@@ -1,5 +1,6 @@
 """Each array's position and yaw from sightings, and whether they settle it."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,7 @@ from hearwhere.edge.rig.model import Rig
 # A wall behind a board adds its mirror image to a lasting sound, which hides part of a turn.
 _SPEECH_TIMES, _SPEECH_YAW, _SPEECH_LENGTH = 2.2, np.radians(2), 0.025
 _CELL_M = 0.05
+_NUDGE, _OTHER_YAW = np.radians([5, 3])
 _UNSTEADY, _WORSE = 8.0, {"claps": 1.4, "speech": 2.2}
 
 
@@ -27,6 +29,7 @@ class Poses:
     unaided: Floats  # without the delays between devices, which rest on steady clocks
     heard_tapes: Floats  # (tape, 2): what the sound alone makes of each tape, and its deviation
     tape_strains: Floats  # (tape,) deviations by which all else contradicts each
+    mirrored: bool  # other yaws fit as well, with the sounds on the other side
 
 
 def fit_poses(rig: Rig, sightings: Sightings, tapes: list[Tape], marks: Floats | None) -> Poses:
@@ -40,6 +43,9 @@ def fit_poses(rig: Rig, sightings: Sightings, tapes: list[Tape], marks: Floats |
     if survey.one_clock.any():
         layout.pairs = survey.one_clock
         _bring_in_paths(layout)
+    mirrored = False
+    if marks is None and survey.in_one_line and survey.one_clock.any():
+        layout, mirrored = _either_side(layout)
     speech, across = sightings.kind == "speech", ~survey.one_clock
     across = across & np.isfinite(sightings.path_sigmas_m)
     if across.any() and not speech:
@@ -63,12 +69,41 @@ def fit_poses(rig: Rig, sightings: Sightings, tapes: list[Tape], marks: Floats |
         deviations = np.hypot(deviations * [_SPEECH_TIMES, _SPEECH_TIMES, 1], [0, 0, _SPEECH_YAW])
         strains /= _SPEECH_TIMES
     bare = _deviations(layout, unaided.bundle().covariance(layout.shared, layout.places))
-    return Poses(layout, deviations, bare, heard_tapes, strains)
+    return Poses(layout, deviations, bare, heard_tapes, strains, mirrored)
 
 
 def _bring_in_paths(layout: Layout) -> None:
     for share in (0.04, 0.012, 0.004, 0.0):
         layout.tighten(0.0, share * layout.survey.span_m)
+
+
+def _either_side(layout: Layout) -> tuple[Layout, bool]:
+    """Lines in a row hardly tell front from back, and wrong sides trap the fit.
+
+    Gives the best fit from several starts, and whether its mirror image is as good.
+    """
+    fits, count = [], len(layout.survey.centres)
+    for signs in itertools.islice(itertools.product((1, -1), repeat=count), 8):
+        trial = layout.copy()
+        trial.scales[:] = 1
+        yaws = trial.survey.unknowns(trial.shared).poses[:, 2]
+        yaws[:] = _NUDGE * np.array(signs) - trial.survey.slants(trial.shared)
+        for _ in range(3):
+            trial.tighten(0.002, 0.0005)
+        cost = np.sum(trial.bundle().errors(trial.shared, trial.places) ** 2)
+        oddness = trial.survey.oddness(trial.places).sum()
+        yaws = trial.survey.slants(trial.shared) + trial.survey.unknowns(trial.shared).poses[:, 2]
+        behind = (trial.places - trial.survey.centres[0]) @ trial.survey.axes[0, 1] < 0
+        fits.append((cost, oddness, yaws, behind, trial))
+    cost, oddness, yaws, behind, best = min(fits, key=lambda fit: fit[0] + fit[1])
+    best.tighten(0.0)
+    return best, any(
+        other_cost < 1.1 * cost + 8
+        and other_oddness < oddness + len(behind) / 2
+        and np.abs(other_yaws - yaws).max() > _OTHER_YAW
+        and np.mean(other_behind != behind) > 0.5
+        for other_cost, other_oddness, other_yaws, other_behind, _ in fits
+    )
 
 
 def _across_clocks(layout: Layout) -> Layout:

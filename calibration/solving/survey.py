@@ -89,6 +89,20 @@ class Survey:
         """(array, 3)."""
         return np.asarray(self.centres + self.unknowns(shared).poses * [1, 1, 0])
 
+    @property
+    def in_one_line(self) -> bool:
+        """Whether all the arrays are lines that lie roughly along one line."""
+        flat = self.centres[:, :2] - self.centres[:, :2].mean(axis=0)
+        thin = np.linalg.svd(flat, compute_uv=False)[-1] < 0.1 * self.span_m
+        along = np.abs(self.slants(np.zeros(len(self.sigmas)))).max() < np.radians(25)
+        return bool(len(flat) > 1 and thin and along and not self.observed[:, 1].any())
+
+    def slants(self, shared: Floats) -> Floats:
+        """(array,) the angle from the line through the centres to each axis in the rig file."""
+        flat = self.moved_centres(shared) @ [1, 1j, 0]
+        axes = self.axes[np.unique(self.owners, return_index=True)[1], 0] @ [1, 1j, 0]
+        return np.asarray(np.angle(axes**2 * np.sum((flat - flat.mean()) ** 2).conjugate()) / 2)
+
     def foresee(self, shared: Floats, places: Floats) -> tuple[Floats, Floats]:
         """Directions (place, row) and paths (place, pair), as if all parts were on one clock."""
         unknowns = self.unknowns(shared)
