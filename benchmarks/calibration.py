@@ -15,13 +15,14 @@ import tomli
 import tomli_w
 from calibration_measured import report_measured
 
+from hearwhere.calibration.board import Known
 from hearwhere.calibration.channels import calibrate_channels
 from hearwhere.calibration.geometry import calibrate_geometry
 from hearwhere.calibration.mount import calibrate_mount
 from hearwhere.calibration.outcome import NINETY_FIVE, Unsettled
 from hearwhere.calibration.rig_file import calibrated
 from hearwhere.calibration.solving.layout import Tape
-from hearwhere.calibration.spacing import Known, calibrate_spacing
+from hearwhere.calibration.spacing import calibrate_spacing
 from hearwhere.calibration.verify import verify_rig
 from hearwhere.edge.capture.files import array_blocks
 from hearwhere.edge.conventions import RATE_HZ

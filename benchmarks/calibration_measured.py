@@ -10,9 +10,10 @@ import numpy as np
 import soundfile
 from scipy.signal import fftconvolve
 
+from hearwhere.calibration.board import Known
 from hearwhere.calibration.channels import calibrate_channels
 from hearwhere.calibration.outcome import Unsettled
-from hearwhere.calibration.spacing import Known, calibrate_spacing
+from hearwhere.calibration.spacing import calibrate_spacing
 from hearwhere.edge.conventions import RATE_HZ
 from hearwhere.edge.rig.load import build_rig
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from hearwhere.calibration.listening.clap_sightings import sight_claps
 from hearwhere.calibration.listening.sightings import Sightings
-from hearwhere.calibration.microphones import check_wiring, sharp_microphones
+from hearwhere.calibration.microphones import MOSTLY, check_wiring, sharp_microphones
 from hearwhere.calibration.outcome import NINETY_FIVE, Outcome, Residual, Unsettled, Value
 from hearwhere.calibration.solving.layout import Layout, Tape
 from hearwhere.calibration.solving.poses import Poses, fit_poses
@@ -14,7 +14,7 @@ from hearwhere.edge.rig.model import Rig
 
 _FEWEST, _MOST = 8, 400  # sounds
 _NARROWEST_M = 0.2  # deviation of the sounds across the line that fits them best
-_STRAIN = 4.0
+_STRAIN, _ONLY_CLAPS = 4.0, 0.9
 # The deviations at which to refuse: of a position, as a share of the rig's span, and of a yaw.
 _VAGUEST = {"claps": (0.035, np.radians(3.2)), "speech": (0.06, np.radians(8))}
 _ROUGH, _ROUGH_YAW = 0.01, np.radians(1.5)
@@ -29,12 +29,18 @@ def calibrate_geometry(rig: Rig, audio: Floats, tapes: list[Tape], marks: Floats
     """Every array's `position` and `yaw_deg`, from a recording (channel, sample)."""
     check_observable(rig, tapes, marks)
     sharp = sharp_microphones(rig, audio)
-    if check_wiring(rig, sharp):
-        sightings = sight_claps(rig, sharp)
-    else:
-        from hearwhere.calibration.listening.speech_sightings import sight_speech  # slow to import
+    if (clap_share := check_wiring(rig, sharp)) > MOSTLY:
+        try:
+            return _solve(rig, sight_claps(rig, sharp), tapes, marks)
+        except Unsettled:
+            if clap_share > _ONLY_CLAPS:  # below that, they may be consonants in a dry room
+                raise
+    from hearwhere.calibration.listening.speech_sightings import sight_speech  # slow to import
 
-        sightings = sight_speech(rig, audio)
+    return _solve(rig, sight_speech(rig, audio), tapes, marks)
+
+
+def _solve(rig: Rig, sightings: Sightings, tapes: list[Tape], marks: Floats | None) -> Outcome:
     sightings = _enough(rig, sightings, marks is not None)
     poses = fit_poses(rig, sightings, tapes, marks)
     outcome = describe_fit(poses.layout)
@@ -156,7 +162,9 @@ def _check_settled(poses: Poses, outcome: Outcome) -> None:
         )
     spots, yaws = np.hypot(*poses.unaided[:, :2].T), poses.unaided[:, 2]
     share, vaguest_yaw = _VAGUEST[survey.sightings.kind]
-    excess = np.maximum(spots / (share * max(survey.span_m, 0.5)), yaws / vaguest_yaw)
+    # Marks also fix the rig's frame, which is never as sure as its shape.
+    size_m = max(survey.span_m, 0.5 if layout.marks is None else 1.2)
+    excess = np.maximum(spots / (share * size_m), yaws / vaguest_yaw)
     if not excess.max() < 1:
         worst = int(np.argmax(excess))
         raise Unsettled(
@@ -198,7 +206,7 @@ def _record(poses: Poses, outcome: Outcome) -> None:
             "Sound cannot tell a shift or turn of the whole rig, so those are the sketch's. "
             "Heights are unchanged."
         )
-    for index in np.flatnonzero(np.abs(turns_deg) > 40):
+    for index in np.flatnonzero(np.abs(turns_deg) > 40).tolist():
         outcome.doubt(
             f"Array {survey.rig.arrays[index].name!r} turned by {turns_deg[index]:.0f}°. "
             "If it does not stand so, run `edge-calibrate channels`."

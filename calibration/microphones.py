@@ -10,7 +10,7 @@ from hearwhere.edge.conventions import RATE_HZ, Floats
 from hearwhere.edge.rig.model import Rig
 
 RUN_CHANNELS = "Run `edge-calibrate channels` first, and use the rig that it writes."
-_MOSTLY = 0.55
+MOSTLY = 0.55
 
 
 def sharp_microphones(rig: Rig, audio: Floats) -> Floats:
@@ -19,8 +19,8 @@ def sharp_microphones(rig: Rig, audio: Floats) -> Floats:
     return sharpen(audio[rig.columns]) * factors.astype(np.float32)[:, None]
 
 
-def check_wiring(rig: Rig, sharp: Floats) -> bool:
-    """Refuse channels that would spoil the answer. Says whether the sound is mostly claps."""
+def check_wiring(rig: Rig, sharp: Floats) -> float:
+    """Refuse channels that would spoil the answer. Gives the share of the sound that is claps."""
     shares = []
     for part in rig.parts:
         name, own = rig.arrays[part.array].name, sharp[part.rows]
@@ -32,7 +32,7 @@ def check_wiring(rig: Rig, sharp: Floats) -> bool:
         }
         claps = time_claps(own, reach_of(part.mics), either_sign=True)
         shares.append(share_of_sound(own, (claps.starts_s * RATE_HZ).astype(int)))
-        if not found and len(claps) > 2 and shares[-1] > _MOSTLY:
+        if not found and len(claps) > 2 and shares[-1] > MOSTLY:
             flipped = faults.signs(claps.likeness, np.ones(len(own))) < 0
             sure = np.mean(np.abs(np.sign(claps.likeness).mean(axis=1)) < 1) > 0.8
             found = dict.fromkeys(np.flatnonzero(flipped & sure).tolist(), "inverted")
@@ -41,4 +41,4 @@ def check_wiring(rig: Rig, sharp: Floats) -> bool:
             raise Unsettled(
                 f"Array {name!r}: channel {column} of the recording is {fault}.", RUN_CHANNELS
             )
-    return bool(np.mean(shares) > _MOSTLY)
+    return float(np.mean(shares))

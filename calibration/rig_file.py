@@ -1,11 +1,12 @@
 """The user's rig file with calibrated keys in it, and all else as they wrote it."""
 
 import re
+from collections import Counter
 from typing import Any
 
 import tomli
 import tomlkit
-from tomlkit.items import Array, InlineTable, Item
+from tomlkit.items import Array, InlineTable, Table
 
 from hearwhere.calibration.outcome import Keys, Outcome, Unsettled
 from hearwhere.edge.errors import InputError
@@ -33,26 +34,40 @@ def calibrated(text: str, outcome: Outcome) -> tuple[str, Rig]:
 
 
 def _update(table: Any, keys: Keys) -> None:
+    """Comments that lose their key go to the next one that is written."""
     orphans: list[str] = []
     for key in sorted(keys, key=lambda key: keys[key] is not None):
-        value, old = keys[key], table.item(key) if key in table and hasattr(table, "item") else None
-        old = table.get(key) if old is None else old
+        value, old = keys[key], table.get(key)
         if isinstance(old, Array) and isinstance(value, list) and len(old) == len(value):
             for row, entry in enumerate(value):  # in place, which keeps comments between entries
                 old[row] = entry
-            continue
-        if isinstance(old, Item):
-            orphans += re.findall(r"#.*", old.as_string() + "\n" + old.trivia.comment)
-        if value is None:
+        elif value is None or isinstance(old, Array):
+            before = _comments(table)
             table.pop(key, None)
-            continue
-        new = tomlkit.item(value)
-        if not isinstance(table, InlineTable):
-            if isinstance(new, Array) and isinstance(value[0], list):
-                new.multiline(True)
-            if orphans:
-                new.comment(" ".join(orphans))
+            orphans += (before - _comments(table)).elements()
+        if value is not None and key in table and not isinstance(value, list):
+            table[key] = value
+        elif value is not None and key not in table:
+            _append(table, key, value, orphans)
             orphans = []
-        table[key] = new
     for comment in orphans:
         table.add(tomlkit.comment(comment.lstrip("# ")))
+
+
+def _comments(table: Any) -> Counter[str]:
+    return Counter(re.findall(r"#.*", table.as_string()))
+
+
+def _append(table: Any, key: str, value: Any, comments: list[str]) -> None:
+    new, trailing = tomlkit.item(value), []
+    if not isinstance(table, InlineTable):
+        if isinstance(new, Array) and isinstance(value[0], list):
+            new.multiline(True)
+        if comments:
+            new.comment(" ".join(comments))
+    # What follows a table's last key is the heading of the next table.
+    while isinstance(table, Table) and table.value.body and table.value.body[-1][0] is None:
+        trailing.append(table.value.body.pop()[1])
+    table[key] = new
+    for item in reversed(trailing):
+        table.value.append(None, item)

@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from hearwhere.calibration import stages
+from hearwhere.calibration.board import Known
 from hearwhere.calibration.channels import calibrate_channels
 from hearwhere.calibration.geometry import calibrate_geometry, check_observable
 from hearwhere.calibration.guide import Stage
 from hearwhere.calibration.session import Files, Session
 from hearwhere.calibration.solving.layout import Tape
-from hearwhere.calibration.spacing import Known, calibrate_spacing
+from hearwhere.calibration.spacing import calibrate_spacing
 from hearwhere.calibration.verify import verify_rig
 from hearwhere.edge.atomic import write_atomically
 from hearwhere.edge.capture.pose_file import read_poses

@@ -54,7 +54,7 @@ def for_spacing(rig: Rig, chosen: list[int]) -> list[Stage]:
         objection = _off_axis((array.mics - array.centre) @ axes[0], rig.speed_of_sound)
         first = (
             f"Stand 2 m from either end of {array.name!r}, so that you look along its microphones. "
-            f"Clap 5 times with your hands at {height}: any higher, and the gaps come out too small."
+            f"Clap 5 times with your hands at {height}: any higher makes the gaps too small."
         )
         second = "Now the same at its other end."
         stages += [Stage(words, 5, index, objection) for words in (first, second)]

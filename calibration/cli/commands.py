@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,7 @@ def _files(command: Command) -> Command:
     return command
 
 
-def _places(words: str) -> Any:
+def _places(words: str) -> Callable[[Command], Command]:
     kind = (float, float, float)
     return click.option("--place", "places", type=kind, multiple=True, metavar="X Y Z", help=words)
 

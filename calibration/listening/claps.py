@@ -42,7 +42,7 @@ def find_claps(sharp: Floats) -> Ints:
         return np.zeros(0, int)
     onsets, heights = np.array(found).T
     loud = np.sort(heights)[-4:][0 if len(heights) > 7 else -1]
-    return np.asarray(onsets[heights > _UNDER_LOUD_CLAPS * loud], int) * MS
+    return np.asarray(onsets[heights > _UNDER_LOUD_CLAPS * loud] * MS, int)
 
 
 def _onset(power: Floats, top: int, height: float) -> int | None:

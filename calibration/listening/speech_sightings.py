@@ -94,10 +94,10 @@ def _lined_up(rig: Rig, audio: Floats) -> Floats:
 
 def _pieces(rig: Rig, ears: Ears, audio: Floats) -> list[dict[int, Votes]]:
     heard = []
-    for step in np.split(audio, range(STEP_SAMPLES, audio.shape[1], STEP_SAMPLES), axis=1):
+    for samples in np.split(audio, range(STEP_SAMPLES, audio.shape[1], STEP_SAMPLES), axis=1):
         # Silence to the last bit is audio that was lost, not microphones that have died.
-        valid = tuple(bool(step[device.columns].any(axis=0).mean() > 0.5) for device in rig.devices)
-        heard.append(Block(np.ascontiguousarray(step), valid, (False,) * len(valid)))
+        valid = tuple(bool(samples[d.columns].any(axis=0).mean() > 0.5) for d in rig.devices)
+        heard.append(Block(np.ascontiguousarray(samples), valid, (False,) * len(valid)))
     for block in heard:
         ears.study(block)
     ears.rewind()
@@ -116,7 +116,8 @@ def _add_paths(
     rig: Rig, grids: list[Grid], stretch: dict[int, peaks.Peak], found: Sightings, sound: int
 ) -> None:
     """The best few delays of each pair: an echo often beats the direct path."""
-    sample_m, copies = rig.speed_of_sound / RATE_HZ, {}
+    sample_m = rig.speed_of_sound / RATE_HZ
+    copies: dict[int, tuple[int, Floats]] = {}
     for pair, ends in enumerate(part_pairs(rig).tolist()):
         if not set(ends) <= stretch.keys():
             continue
@@ -150,4 +151,4 @@ def _direct_copy(part: Part, grid: Grid, peak: peaks.Peak, sample_m: float) -> t
         spectra[frames, votes.bands] = np.exp(1j * np.angle(beam)) * np.sqrt(peak.shares)
     samples = (ends - ends[0])[:, None] + np.arange(FRAME)
     waves = scipy.fft.irfft(spectra) * np.hanning(FRAME)
-    return int(ends[0]), np.bincount(samples.ravel(), waves.ravel())
+    return int(ends[0]), np.bincount(samples.ravel(), waves.ravel()).astype(float)

@@ -77,7 +77,8 @@ def as_html(report: Report) -> str:
 def _plan(report: Report) -> dict[str, Any]:
     """Each array as a dot with a stroke along its own +x."""
     arrays, places = (*report.before.arrays, *report.after.arrays), report.outcome.places
-    points = np.array([*(array.centre for array in arrays), *places, arrays[0].centre + 0.3])[:, :2]
+    margin = arrays[0].centre + np.array([[0.2], [-0.2]])
+    points = np.array([*(array.centre for array in arrays), *places, *margin])[:, :2]
     reach = 0.07 * max(np.ptp(points, axis=0).max(), 2)
     tips = [array.centre + reach * array.rig_from_array[:, 0] for array in arrays]
     chart = _Chart.to_scale(np.vstack([points, np.array(tips)[:, :2]]), ("x, m", "y, m"), 420)

@@ -46,7 +46,8 @@ class Drive:
                 np.full(rows, 0.05),
             ]
         )
-        self._shared, self._none = self._expected.copy(), np.zeros((len(spots), 0))
+        self._shared: Floats = self._expected.copy()
+        self._none = np.zeros((len(spots), 0))
         self._bundle = Bundle(
             lambda shared, _: softened(self.misfits(shared) / self.sigmas) * self._weights,
             lambda shared: (shared - self._expected) / self._slack,
@@ -67,8 +68,8 @@ class Drive:
                 np.sum(softened(self.misfits(s) / np.hypot(self.sigmas, 0.15)) ** 2) for s in starts
             ]
             fits.append((min(costs), starts[np.argmin(costs)]))
-        starts = [start for _, start in sorted(fits, key=lambda fit: fit[0])[:5]]
-        self._shared = min((self._bundle.solve(s, self._none)[0] for s in starts), key=self._cost)
+        best = [start for _, start in sorted(fits, key=lambda fit: fit[0])[:5]]
+        self._shared = min((self._bundle.solve(s, self._none)[0] for s in best), key=self._cost)
         for _ in range(2):
             measured = np.isfinite(self.sigmas)
             errors = (self.misfits() / self.sigmas)[measured]

@@ -17,7 +17,9 @@ from hearwhere.edge.rig.model import Rig
 _SPEECH_TIMES, _SPEECH_YAW, _SPEECH_LENGTH = 2.2, np.radians(2), 0.025
 _CELL_M = 0.05
 _NUDGE, _OTHER_YAW = np.radians([5, 3])
-_UNSTEADY, _WORSE = 8.0, {"claps": 1.4, "speech": 2.2}
+_UNSTEADY = 8.0  # times their deviation
+# The share of delays between devices that must fit, and how much worse bearings may then get.
+_STEADY = {"claps": (0.8, 1.4), "speech": (0.6, 2.2)}
 
 
 @dataclass(frozen=True)
@@ -130,9 +132,10 @@ def _across_clocks(layout: Layout) -> Layout:
     _bring_in_paths(trial)
     across = measured & ~survey.one_clock
     fitting = np.mean(trial.inliers()[:, rows:][across])
-    steady = fitting > 0.6 and trial.scales[2] < _UNSTEADY
+    least_fitting, most_worse = _STEADY[sightings.kind]
+    steady = fitting > least_fitting and trial.scales[2] < _UNSTEADY
     # Delays can always be met by moving the sounds; a clock that jumps shows in the bearings.
-    steady &= trial.scales[0] < _WORSE[sightings.kind] * layout.scales[0] + 0.1
+    steady &= trial.scales[0] < most_worse * layout.scales[0] + 0.1
     return trial if steady else layout
 
 
