@@ -7,12 +7,13 @@ import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
 import onnx
 import torch
 from onnxruntime import quantization
 
 from hearwhere.edge.conventions import Floats
-from hearwhere.edge.inference.model_file import METADATA_KEY, Metadata, read_model
+from hearwhere.edge.inference.model_file import METADATA_KEY, RECTIFIED_ZERO, Metadata, read_model
 from hearwhere.edge.methods.error_model import ErrorModel
 from hearwhere.train.shards import replacing
 
@@ -76,6 +77,33 @@ def quantize(
             _write_metadata(partial, read_model(float_path).metadata)
     finally:
         logging.disable(logging.NOTSET)
+
+
+def fuse_rectifiers(path: Path) -> None:
+    """Quantize once after each convolution and its Relu, and not between them too.
+
+    Those quantizers share the zero point `RECTIFIED_ZERO`, which tells a back end that their
+    values are never negative.
+    """
+    model = onnx.load(path)
+    graph, spent = model.graph, []
+    makers = {output: node for node in graph.node for output in node.output}
+    takers = {name: node for node in graph.node for name in node.input}
+    for relu in (node for node in graph.node if node.op_type == "Relu"):
+        dequantizer = makers[relu.input[0]]
+        quantizer = makers[dequantizer.input[0]]
+        relu.input[0] = quantizer.input[0]
+        spent += [quantizer, dequantizer]
+        after = takers[relu.output[0]]
+        after.input[2] = takers[after.output[0]].input[2] = RECTIFIED_ZERO
+    for node in spent:
+        graph.node.remove(node)
+    used = {name for node in graph.node for name in node.input}
+    for tensor in [tensor for tensor in graph.initializer if tensor.name not in used]:
+        graph.initializer.remove(tensor)
+    graph.initializer.append(onnx.numpy_helper.from_array(np.zeros((), np.int8), RECTIFIED_ZERO))
+    with replacing(path) as partial:
+        onnx.save(model, partial)
 
 
 def store_errors(path: Path, errors: ErrorModel) -> None:

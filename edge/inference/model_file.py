@@ -12,6 +12,7 @@ from hearwhere.edge.inference.onnx_header import read_header
 
 MODEL_VERSION = 1
 METADATA_KEY = "hearwhere"
+RECTIFIED_ZERO = "rectified_zero_point"  # of the quantizers that follow a Relu
 SHIPPED = Path(hearwhere.edge.models.__file__).parent
 
 _RETRAIN = "Train one with `edge-train`, or leave out --model to use the shipped one."

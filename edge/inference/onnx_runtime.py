@@ -5,7 +5,12 @@ import onnxruntime
 
 from hearwhere.edge.conventions import Floats
 from hearwhere.edge.errors import InputError
-from hearwhere.edge.inference.model_file import ModelFile
+from hearwhere.edge.inference.model_file import RECTIFIED_ZERO, ModelFile
+
+# TensorRT takes only signed activations, and ONNX Runtime folds a Relu into its convolution only
+# for unsigned ones. In the file, a tensor's type comes just before its name.
+_NAMED = b"\x42%c%s" % (len(RECTIFIED_ZERO), RECTIFIED_ZERO.encode())
+_SIGNED, _UNSIGNED = b"\x10\x03" + _NAMED, b"\x10\x02" + _NAMED
 
 
 class OnnxRuntimeBackend:
@@ -18,7 +23,7 @@ class OnnxRuntimeBackend:
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4
         self._session = onnxruntime.InferenceSession(
-            model.content, options, ["CPUExecutionProvider"]
+            model.content.replace(_SIGNED, _UNSIGNED), options, ["CPUExecutionProvider"]
         )
         self._input = np.zeros(model.input_shape, np.float32)
         self._output = np.zeros(model.output_shape, np.float32)

@@ -6,6 +6,8 @@ from torch import nn
 from hearwhere.edge.features.direct_path import BINS, FOLD, FRAMES, INPUT_SHAPE
 
 _ROWS = FRAMES // FOLD
+# As an index, since ONNX Runtime would merge a transposition with its own into a slow one.
+_UNFOLD = [frame % FOLD * _ROWS + frame // FOLD for frame in range(FRAMES)]
 # Kernel and dilation, over (time, frequency). An onset is broadband, so the reach is wide.
 _LAYERS = (((1, 1), 1), ((1, 3), 1), ((3, 1), 1), ((1, 3), 3), ((1, 3), 9))
 
@@ -40,4 +42,4 @@ class WeightNetwork(nn.Module):
         channels = INPUT_SHAPE[1] * FOLD
         folded = planes.reshape(-1, INPUT_SHAPE[1], _ROWS, FOLD, BINS).transpose(2, 3)
         logs: torch.Tensor = self.layers(folded.reshape(-1, channels, _ROWS, BINS))
-        return logs.reshape(-1, 2, FOLD, _ROWS, BINS).transpose(2, 3).reshape(-1, 2, FRAMES, BINS)
+        return logs.reshape(-1, 2, FRAMES, BINS)[:, :, _UNFOLD]
