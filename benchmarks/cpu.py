@@ -16,6 +16,7 @@ import timing
 from tqdm import tqdm
 
 from hearwhere.edge.conventions import STEP_SAMPLES
+from hearwhere.train.evaluation.paper_room import paper_rig
 
 _OURS = "hearwhere"
 # Start-up is measured on a short run and subtracted. Ours takes longer, so its long run is longer.
@@ -27,18 +28,22 @@ _PRA_BLOCK = 4 * STEP_SAMPLES
 @odas.odas_option
 @scenes.speech_option
 @timing.rounds_option
-def main(odaslive: Path | None, speech: Path | None, rounds: int) -> None:
+@click.option("--only", multiple=True, help="A row of the table. Default: all.")
+def main(odaslive: Path | None, speech: Path | None, rounds: int, only: tuple[str, ...]) -> None:
     cases = {name: scenes.conversation(name, speech) for name in scenes.ARRAYS}
     cases["lin4, silence"] = cases["lin4"].silenced()
+    cases["3 x lin4"] = boards = scenes.conversation(scenes.PAPER_ROOM, speech)
+    cases["3 x lin4, one clock"] = scenes.Scene(paper_rig(one_clock=True), boards.audio)
+    cases = {name: scene for name, scene in cases.items() if not only or name in only}
     costs, ratios = [], []
     for name, scene in tqdm(cases.items()):
         with tempfile.TemporaryDirectory() as folder:
-            contenders = {_OURS: _ours(scene, Path(folder))}
+            contenders, singles = {_OURS: _ours(scene, Path(folder))}, scene.each_array()
             if odaslive is not None:
-                contenders |= _odas(odaslive, scene, Path(folder))
-            contenders |= {
-                f"pra {algorithm}": _pra(algorithm, scene) for algorithm in pra.ALGORITHMS
-            }
+                each = [_odas(odaslive, own, Path(folder, str(n))) for n, own in enumerate(singles)]
+                contenders |= {peer: _summed([own[peer] for own in each]) for peer in each[0]}
+            for algorithm in pra.ALGORITHMS:
+                contenders[f"pra {algorithm}"] = _summed([_pra(algorithm, own) for own in singles])
             found = timing.interleaved(contenders, rounds)
         costs.append({"array": name} | {k: timing.spread(v, ".4f") for k, v in found.items()})
         ours = found.pop(_OURS)
@@ -47,6 +52,11 @@ def main(odaslive: Path | None, speech: Path | None, rounds: int) -> None:
         )
     timing.print_table(f"CPU s for a second of audio: median (range) of {rounds} rounds", costs)
     timing.print_table("Ours over each peer's, round by round", ratios)
+
+
+def _summed(costs: list[Callable[[], float]]) -> Callable[[], float]:
+    """A peer takes one process for each array."""
+    return lambda: sum(cost() for cost in costs)
 
 
 def _without_start_up(
@@ -75,6 +85,7 @@ def _odas(odaslive: Path, scene: scenes.Scene, folder: Path) -> dict[str, Callab
         config = odas.write_config(odas.groups(scene.rig), raw, Path(os.devnull))
         return [odaslive, *flags, "-c", config]
 
+    folder.mkdir()
     environment = _without_profiling(folder)
     return {
         "ODAS": _without_start_up(command_for, _ODAS_LONG_S),

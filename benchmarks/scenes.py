@@ -55,6 +55,13 @@ class Scene:
         noise = np.random.default_rng(0).standard_normal(self.audio.shape, np.float32)
         return Scene(self.tables, 3e-4 * noise * self.audio.any(axis=1, keepdims=True))
 
+    def each_array(self) -> list["Scene"]:
+        """Every array on its own, as a peer that takes only one would hear it."""
+        if len(self.rig.arrays) == 1:
+            return [self]
+        pairs = zip(self.tables["array"], self.rig.arrays, strict=True)
+        return [Scene({"array": [table]}, self.audio[array.columns]) for table, array in pairs]
+
     def save_rig(self, path: Path) -> Path:
         path.write_text(tomli_w.dumps(self.tables), encoding="utf-8")
         return path

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hearwhere.edge.capture.audio_file import RATES_HZ
 from hearwhere.edge.capture.block import Block
-from hearwhere.edge.capture.files import RATES_HZ, file_blocks
+from hearwhere.edge.capture.files import file_blocks
 from hearwhere.edge.capture.live import live_blocks
 from hearwhere.edge.capture.steps import StepCutter
 from hearwhere.edge.conventions import RATE_HZ, Floats
@@ -62,7 +63,7 @@ class Hearing:
         self._localizer = Localizer(self.rig, self._method, keep_steady)
         self._cutter = StepCutter(self.rig.width, int(rate_hz))
         self._locator: Locator | None = None
-        self._width, self._source = self.rig.width, ""
+        self._width, self._rate_hz, self._source = self.rig.width, int(rate_hz), ""
 
     def add_pose(self, time: float, x: float, y: float, yaw_deg: float) -> None:
         """Say where the rig is in a fixed frame, at Unix time under `listen` and otherwise at `t`.
@@ -82,7 +83,7 @@ class Hearing:
             self._source = "feed(last=True)"
         steps, ready = [], self._cutter.ready
         while ready:
-            block = Block.unbroken(ready.popleft(), len(self.rig.devices))
+            block = Block.unbroken(ready.popleft(), len(self.rig.devices), self._rate_hz)
             steps.append(self._localizer.step(block))
         return steps
 
@@ -124,7 +125,8 @@ class Hearing:
                 f"{self._width}). Transpose them, or reshape(-1, {self._width}) if interleaved."
             )
         if frames.dtype.kind == "i" and frames.itemsize in (2, 4):
-            return np.multiply(frames, 2.0 ** (1 - 8 * frames.itemsize), dtype=np.float32)
+            full_scale = 2.0 ** (8 * frames.itemsize - 1)
+            return np.asarray(np.divide(frames, full_scale, dtype=np.float32))
         if frames.dtype.kind != "f":
             raise InputError(f"The frames are {frames.dtype}. Give floats, int16 or int32.")
         floats = frames.astype(np.float32, copy=False)

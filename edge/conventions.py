@@ -6,7 +6,7 @@ A direction points from the listener towards the source, so a microphone at `r` 
 from direction `d` earlier than the origin does, by `r . d / c`.
 """
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,3 +19,6 @@ Floats = NDArray[np.floating[Any]]
 Complexes = NDArray[np.complexfloating[Any, Any]]
 Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
+# A structured array, and one of its entries. Kernels read their fields as attributes.
+Records: TypeAlias = Any
+Record: TypeAlias = Any

@@ -7,7 +7,6 @@ from hearwhere.edge.conventions import RATE_HZ, STEP_S, STEP_SAMPLES
 from hearwhere.edge.hearing.ears import Ears
 from hearwhere.edge.methods.base import Method, Votes
 from hearwhere.edge.rig.model import Rig
-from hearwhere.edge.tracking.fusion import Detection
 from hearwhere.edge.tracking.poses import STILL, Pose, PoseTrack
 from hearwhere.edge.tracking.sensors import Sensors
 from hearwhere.edge.tracking.sources import Source
@@ -16,7 +15,7 @@ from hearwhere.edge.tracking.tracker import Tracker
 _CLOCK_STEP_S = 0.25  # no drift or realignment moves Unix time this far against `t` at once
 
 
-@dataclass(slots=True)
+@dataclass
 class Health:
     """A line's `health`; docs/localize.md describes the fields."""
 
@@ -33,9 +32,8 @@ class Evidence:
     """What a step's sources were made from, for outputs that show it. The next step reuses it."""
 
     block: Block = field(init=False)
-    sensors: Sensors = field(init=False)
+    sensors: Sensors = field(init=False)  # with the step's detections
     votes: dict[int, Votes] = field(init=False)  # by listener
-    detections: list[Detection] = field(init=False)
 
 
 @dataclass(slots=True)
@@ -75,14 +73,13 @@ class Localizer:
         self._tracker.rewire(ears.sensors)
         self._samples += block.skipped * STEP_SAMPLES + block.samples.shape[1]
         t = self._samples / RATE_HZ
-        pose, detections = self._pose(block, t), ears.sensors.detect(votes)
-        evidence = self._evidence
-        evidence.block, evidence.sensors = block, ears.sensors
-        evidence.votes, evidence.detections = votes, detections
+        ears.sensors.detect(votes)
+        pose, evidence = self._pose(block, t), self._evidence
+        evidence.block, evidence.sensors, evidence.votes = block, ears.sensors, votes
         return Step(
             t,
             block.time,
-            self._tracker.step(detections, pose),
+            self._tracker.step(pose),
             ears.faults,
             Health(losses.overruns, losses.dropped_s, losses.lost, ears.bad_channels),
             None if pose is STILL else pose,
@@ -90,9 +87,9 @@ class Localizer:
         )
 
     def _pose(self, block: Block, t: float) -> Pose:
+        if block.pose is not None and not self._poses:
+            return Pose(*block.pose)
         if block.ended is None or block.time is None:
-            if block.pose is not None and not self._poses:
-                return Pose(*block.pose)
             return self._poses.at(t - STEP_S / 2)
         before, self._unix_start = self._unix_start, block.time - t
         if before is not None and abs(self._unix_start - before) > _CLOCK_STEP_S:

@@ -1,23 +1,17 @@
 """One answer for a whole clip: the same ears and fusion, on the votes of all its steps together."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-
-import numpy as np
 
 from hearwhere.edge.capture.block import Block
 from hearwhere.edge.hearing.ears import Ears
 from hearwhere.edge.methods.base import Method, Votes
 from hearwhere.edge.rig.model import Rig
-from hearwhere.edge.tracking.fusion import Detection
-from hearwhere.edge.tracking.looks import look_at
 from hearwhere.edge.tracking.pool import Pool
-from hearwhere.edge.tracking.sources import MAX_SOURCES, Source, describe, is_masked
+from hearwhere.edge.tracking.sources import MAX_SOURCES, Source
 
 _FIRST_SOURCE, _STEADY_SOURCE, _FURTHER_SOURCE = 0.25, 0.85, 0.7  # chances worth reporting
-_USUAL_SIGMA = 0.028
 
 Clip = Callable[[], Iterable[Block]]
 
@@ -34,7 +28,7 @@ class Locator:
     """Locates the sources in clips, each on its own."""
 
     def __init__(self, rig: Rig, method: Method) -> None:
-        self._rig, self._method = rig, method
+        self._method = method
         self.ears = Ears(rig, method)
 
     def __call__(self, clip: Clip, keep_steady: bool = False) -> Located:
@@ -68,35 +62,18 @@ class Locator:
 
     def _sources(self, votes: dict[int, Votes], steps: int, first_chance: float) -> list[Source]:
         sensors = self.ears.sensors
-        detections = [d for d in sensors.detect(votes, steps) if d.chance > first_chance]
+        sensors.detect(votes, steps)
+        chances = sensors.detections["chance"][: sensors.detected].tolist()
+        detections = [index for index, chance in enumerate(chances) if chance > first_chance]
         changing = [
-            detection
-            for detection in detections
-            if not sensors.is_background({peak.sensor: peak.point for peak in detection.peaks})
+            index
+            for index in detections
+            if not sensors.is_background({n: peak["point"] for n, peak in sensors.peaks_of(index)})
         ]
         sources: list[Source] = []
-        for rank, detection in enumerate(changing or detections):
-            worthy = rank == 0 or detection.chance > _FURTHER_SOURCE
-            if worthy and len(sources) < MAX_SOURCES and (source := self._source(detection)):
-                source.id, source.confidence = len(sources) + 1, round(detection.chance, 3)
+        for rank, index in enumerate(changing or detections):
+            worthy = (rank == 0 or chances[index] > _FURTHER_SOURCE) and len(sources) < MAX_SOURCES
+            if worthy and (source := sensors.source(index, whole_clip=True)):
+                source.id = len(sources) + 1
                 sources.append(source)
         return sources
-
-    def _source(self, detection: Detection) -> Source | None:
-        sensors = self.ears.sensors
-        looks = {
-            peak.sensor: look_at(sensors.blanks[peak.sensor], peak.point, _pooled(peak.sigma))
-            for peak in detection.peaks
-        }
-        fix = sensors.fixer(np.array(list(looks.values())))
-        if fix is not None and (delays := sensors.delays()) is not None:
-            delays.add(detection.peaks, 0, 0.0)
-            fix = delays.refine(sensors.fixer, list(looks.values()), fix)
-        if fix is None or is_masked(self._rig, fix):
-            return None
-        return describe(self._rig, fix, sensors.by_array(looks.items()))
-
-
-def _pooled(sigma: float) -> float:
-    """Error models learn mostly from single steps, and overstate a clean clip's deviation."""
-    return sigma * math.pow(min(max(sigma / _USUAL_SIGMA, 0.4), 1), 0.6)

@@ -17,15 +17,6 @@ need_packages() {
     $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes $missing >/dev/null
 }
 
-# Numba recompiles a kernel when its own file changes, but not when one that it calls does.
-drop_stale_kernels() {
-    if [ ! -e .venv/kernels ] || [ -n "$(find edge -name '*.py' -newer .venv/kernels)" ]; then
-        find edge -name '*.nb[ic]' -delete
-        touch .venv/kernels
-        echo "The first run compiles for this machine, which takes half a minute or so." >&2
-    fi
-}
-
 make_environment() {
     export PIP_DISABLE_PIP_VERSION_CHECK=1
     [ ! -x .venv/bin/pip ] || return 0

@@ -33,7 +33,8 @@ def refusal(*arguments, name="edge-localize", status=2, **options):
     """The one message of a command that must refuse."""
     done = command(name, *arguments, **options)
     assert (done.returncode, done.stdout) == (status, ""), done.stderr
-    assert len(done.stderr.splitlines()) == 1, done.stderr
+    said = [line for line in done.stderr.splitlines() if not line.startswith("Compiling for")]
+    assert len(said) == 1, done.stderr
     return done.stderr
 
 

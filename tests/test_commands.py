@@ -65,7 +65,7 @@ def test_the_log_is_appended_to_and_private(rig, tmp_path):
         file.write('{"t": 0.5, "sou')  # torn by a power cut
     lines("run", rig, "--input", clip, "--log", log, "--duration", 0.5)
     rows = log.read_text().splitlines()
-    assert [json.loads(row) for row in rows[:8] + rows[9:]] == 2 * output
+    assert [json.loads(row) for row in rows] == 2 * output
 
 
 def test_a_log_never_spoils_another_file(rig, tmp_path):

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 from physics import RATE, at, hiss, propagate
 
-from hearwhere.edge.features import cues, steering
-from hearwhere.edge.features.background import Background
+from hearwhere.edge.features import cues, steering, whitening
+from hearwhere.edge.features.background import Background, is_bare, learn, steadiness
 from hearwhere.edge.features.direct_path import FrontEnd
 from hearwhere.edge.features.grid import Kind, direction_grid
 from hearwhere.edge.features.stft import Stft
@@ -100,9 +100,9 @@ def test_likeness_cues():
 
 
 def learnt(steps):
-    background = Background(MICS, BINS)
+    background = Background(MICS, WAVENUMBERS)
     for spectra in steps:
-        background.learn(planes(spectra), power_of(spectra))
+        learn(planes(spectra), power_of(spectra), *background.state)
     return background
 
 
@@ -136,19 +136,33 @@ def test_the_floor_rises_to_a_sound_that_stays():
 def test_background_knows_where_it_comes_from():
     leads = TRIANGLE @ at(30, 1)
     wave = np.exp(1j * np.outer(leads, WAVENUMBERS))[:, None]
-    background = learnt([wave * random_spectra(seed)[0] for seed in range(10)])
-    assert background.share_from(WAVENUMBERS, leads) == pytest.approx(1, abs=1e-3)
-    assert background.share_from(WAVENUMBERS, TRIANGLE @ at(130, 1)) < 0.4
-    assert learnt(map(random_spectra, range(30))).share_from(WAVENUMBERS, leads) < 0.2
+    fan = learnt([wave * random_spectra(seed)[0] for seed in range(20)]).direction
+    assert steadiness(*fan, TRIANGLE, at(30, 1)) == pytest.approx(1, abs=1e-3)
+    assert (
+        steadiness(*fan, TRIANGLE, at(50, 1)) == 0
+    )  # the fan's beam reaches there, but is no peak
+    diffuse = learnt(map(random_spectra, range(30))).direction
+    assert steadiness(*diffuse, TRIANGLE, at(30, 1)) < 0.2
+
+
+def test_a_faint_click_or_tone_is_more_than_bare_background():
+    floor = learnt(map(random_spectra, range(64))).floor
+    for seed in range(100, 120):
+        click, tone = (power_of(random_spectra(seed)) for _ in range(2))
+        assert is_bare(click, floor)
+        click[7] *= 3
+        tone[:, 20] *= 8
+        assert not is_bare(click, floor) and not is_bare(tone, floor)
 
 
 def test_whitened_misfits_are_those_of_the_inverse_covariance():
     background, spectra = learnt(map(random_spectra, range(9))), random_spectra(99)
     leads = TRIANGLE @ np.array([at(azimuth, 1) for azimuth in range(0, 350, 50)]).T
     whitener = Whitener(TRIANGLE, WAVENUMBERS, leads)
-    whitener.adapt(background)
+    noise = background.covariance, background.mean_power, background.floor
+    whitening.adapt(*noise, *whitener.state, 0, 1)
     units = planes(spectra)
-    whitener(planes(spectra), units)
+    whitening.whiten(whitener.matrices, planes(spectra), units)
     cues.normalize(units, np.zeros((FRAMES, BINS), np.float32))
     found = np.zeros((FRAMES * BINS, 7), np.float32)
     steering.misfits(units, whitener.steering, np.arange(FRAMES * BINS), found)
@@ -184,7 +198,8 @@ def test_votes_and_descriptions_of_chosen_bins():
     steering.weigh_misfits(logs, chosen, scores)
     weight, sharpness = np.exp(logs.reshape(2, -1)[:, chosen, None])
     assert_allclose(scores, weight / (1 + sharpness * misfits), rtol=1e-5)
-    bins, times, values = steering.describe_bins(planes(spectra), chosen)
+    (bins, times), values = np.zeros((2, 3), int), np.zeros((3, MICS), np.complex64)
+    steering.describe_bins(planes(spectra), chosen, bins, times, values)
     assert (bins.tolist(), times.tolist()) == ([3, 37, 1], [64, 128, 1024])
     assert_allclose(values, spectra.reshape(MICS, -1)[:, chosen].T, rtol=1e-5)
 

@@ -8,6 +8,7 @@ from hearwhere.edge.features.grid import direction_grid
 from hearwhere.edge.rig.load import build_rig
 from hearwhere.edge.tracking.fix import Fixer
 from hearwhere.edge.tracking.looks import blank_look, delay_look, look_at
+from hearwhere.edge.tracking.numerics import quick_cos_sin, quick_exp, ranking
 
 WALLS = [(0.01, 2.5, 0), (4, 0.01, 90), (7.99, 2.5, 180)]
 AREA = {"x": [0, 8], "y": [0, 5], "z": 2}
@@ -40,8 +41,8 @@ def test_positions_match_a_sum_over_the_whole_room(count, sigma):
         mean = np.average(places[:, :2], 0, weights)
         spread = np.trace(np.cov(places[:, :2].T, aweights=weights)) ** 0.5
         fix = Fixer(rig)(np.array(looks))
-        assert np.linalg.norm(fix.mean[:2] - mean) < 0.5 * spread
-        assert 0.65 < np.trace(fix.covariance) ** 0.5 / spread < 1.35
+        assert np.linalg.norm(fix.summary["mean"][:2] - mean) < 0.5 * spread
+        assert 0.65 < fix.summary["covariance"][::2].sum() ** 0.5 / spread < 1.35
 
 
 def test_tight_delays_are_always_found():
@@ -52,7 +53,7 @@ def test_tight_delays_are_always_found():
             further = np.linalg.norm(place - grid.origin) - np.linalg.norm(place - grids[0].origin)
             looks.append(delay_look(grid.origin, grids[0].origin, further, 0.01))
         fix = Fixer(rig)(np.array(looks))
-        assert fix.covariance is not None and np.linalg.norm(fix.mean - place) < 0.15
+        assert fix.summary["located"] and np.linalg.norm(fix.summary["mean"] - place) < 0.15
 
 
 @pytest.mark.parametrize("azimuth_deg", [0, 45, 75, 88])
@@ -63,20 +64,28 @@ def test_a_low_line_allows_for_unknown_height_and_range(azimuth_deg):
         range_m, angle = rng.uniform(1, 3), np.radians(azimuth_deg)
         place = np.array([range_m * np.cos(angle), range_m * np.sin(angle), rng.uniform(1.1, 1.8)])
         fix = Fixer(rig)(np.array(looks_at(rig, place, 0.01, rng)[2]))
-        assert fix.covariance is None and fix.mirror is not None
-        inside.append(gap(np.degrees(fix.azimuth), azimuth_deg) < 3 * np.degrees(fix.azimuth_std))
+        assert not fix.summary["located"] and np.isfinite(fix.summary["mirror"])
+        found, deviation = np.degrees([fix.summary["azimuth"], fix.summary["azimuth_std"]])
+        inside.append(gap(found, azimuth_deg) < 3 * deviation)
     assert np.mean(inside) > 0.85
 
 
 def test_one_array_never_guesses_a_position_from_the_area():
     for shape in (LINE, SQUARE):
         rig = room_rig(shape, 1)
-        assert (
-            Fixer(rig)(np.array(looks_at(rig, np.array([2.0, 4, 2]), 0.01)[2])).covariance is None
-        )
+        fix = Fixer(rig)(np.array(looks_at(rig, np.array([2.0, 4, 2]), 0.01)[2]))
+        assert not fix.summary["located"]
 
 
 def test_a_board_on_the_ceiling_knows_range_from_height():
     rig = build_rig({"array": [{**SQUARE, "position": [0, 0, 3.2], "roll_deg": 180}]})
     fix = Fixer(rig)(np.array(looks_at(rig, np.array([1.0, -0.6, 1.45]), 0.01)[2]))
-    assert fix.covariance is not None and np.linalg.norm(fix.mean - [1, -0.6, 1.45]) < 0.1
+    assert fix.summary["located"] and np.linalg.norm(fix.summary["mean"] - [1, -0.6, 1.45]) < 0.1
+
+
+def test_the_quick_functions_match_numpy():
+    for x in np.linspace(-8, 8, 99):
+        assert quick_exp(x) == pytest.approx(np.exp(x), rel=1e-5)
+        assert quick_cos_sin(x) == pytest.approx((np.cos(x), np.sin(x)), abs=1e-5)
+    values = np.random.default_rng(0).integers(9, size=30).astype(float)
+    assert ranking(values).tolist() == np.argsort(-values, kind="stable").tolist()

@@ -134,3 +134,14 @@ def test_resampling_does_not_depend_on_how_the_stream_is_cut(rate, cuts):
     pieces = [resample(piece) for piece in np.split(frames, sorted(cuts))]
     pieces.append(resample(frames[:0], last=True))
     assert np.array_equal(np.hstack(pieces), Resampler(3, rate)(frames, last=True))
+
+
+def test_a_replay_in_real_time_gives_the_same_sources_with_the_same_poses(tmp_path):
+    (tmp_path / "poses.csv").write_text("t,x,y,yaw_deg\n0,0,0,0\n0.5,0,0,10\n1,0,0,20\n")
+    clip = save_audio(tmp_path, record(RIG, (syllables(0.9), at(20))))
+    words = "run", save_rig(tmp_path, RIG), "--input", clip, "--poses", tmp_path / "poses.csv"
+    paced = lines(*words, "--real-time")
+    assert paced[-1]["time"] - paced[0]["time"] == pytest.approx(0.836, abs=0.01)
+    assert [(a["pose"], a["sources"]) for a in paced] == [
+        (b["pose"], b["sources"]) for b in lines(*words)
+    ]

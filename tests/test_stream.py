@@ -45,7 +45,7 @@ def connect(path):
 
 def resident_kb(daemon):
     return int(
-        re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{daemon.process.pid}/status").read_text())[1]
+        re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{daemon.process.pid}/status").read_text())[1]
     )
 
 

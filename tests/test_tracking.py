@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import soundfile
 from commands import follow, lines, locate, refusal
 from physics import (
     LINE,
@@ -17,6 +18,8 @@ from physics import (
     syllables,
 )
 
+from hearwhere.edge.api import Hearing
+from hearwhere.edge.demo.replay import FOLDER
 from hearwhere.edge.rig.load import build_rig, rotation
 
 BOARD, ONE_LINE = {"array": [SQUARE]}, {"array": [LINE]}
@@ -240,3 +243,12 @@ def test_a_dead_array_is_reported_while_the_others_carry_on():
     last = follow(tables, audio)[-1]
     assert last.faults == {"at 0.3": dict.fromkeys("0123", "dead")}
     assert np.linalg.norm(last.sources[0].position - at(20)) < 0.1
+
+
+def test_two_who_take_turns_in_a_room_keep_their_ids_and_places():
+    """The demo in a loop: each one's echoes must not lead the other's held track away."""
+    audio = soundfile.read(FOLDER / "recording.flac")[0]
+    steps = Hearing(FOLDER / "rig.toml").feed(np.tile(audio, (4, 1)))
+    assert {source.id for step in steps for source in step.sources} == {1, 2}
+    places = sorted(source.position[:2] for source in steps[-1].sources)
+    assert np.array(places) == pytest.approx(np.array([[1.9, 3.3], [4.7, 1.6]]), abs=0.2)

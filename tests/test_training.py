@@ -9,7 +9,7 @@ from physics import LINE, at, gap, record, save_audio, save_rig, syllables
 from hearwhere.edge.errors import InputError
 from hearwhere.edge.inference.backend import open_backend
 from hearwhere.edge.inference.model_file import read_model
-from hearwhere.edge.methods.error_model import TRAITS
+from hearwhere.edge.methods.error_model import TRAITS, judge
 from hearwhere.train import fitting
 from hearwhere.train.errors.fit import fit_errors
 from hearwhere.train.errors.peaks import PEAK
@@ -110,7 +110,8 @@ def test_an_error_model_recovers_known_statistics():
     traits = np.zeros((2, len(TRAITS)), np.float32)
     traits[0, 0] = 1
     expected = np.array([[0.95, 0.01, 1.05], [0.4, 0.04, 1.05]])
-    assert fit_errors(peaks).judge(traits) == pytest.approx(expected, rel=0.07)
+    layers = fit_errors(peaks).layers
+    assert np.array([judge(row, *layers) for row in traits]) == pytest.approx(expected, rel=0.07)
 
 
 def test_one_command_makes_a_model_that_the_daemon_runs(speech_folder, tmp_path):

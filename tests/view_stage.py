@@ -40,7 +40,7 @@ class Stage:
 
     def idle(self):
         with self.lock:
-            self.step.evidence.detections = []
+            self.step.evidence.sensors.detected = 0
             self.view.write(self.step, step_line(self.step))
 
     def keep_idling(self):

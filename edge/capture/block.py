@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from hearwhere.edge.conventions import Floats
+from hearwhere.edge.conventions import RATE_HZ, Floats
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,7 +14,7 @@ class Losses:
     lost: tuple[str, ...] = ()  # devices that give no audio now
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Block:
     """One step of audio. Only the last block of a stream may be short.
 
@@ -29,8 +29,9 @@ class Block:
     skipped: int = 0  # whole steps that were dropped before it
     losses: Losses = Losses()
     pose: tuple[float, ...] | None = None  # the fields of the `Pose` that a recording holds for it
+    rate_hz: int = RATE_HZ  # the lowest that a device was sampled at
 
     @classmethod
-    def unbroken(cls, samples: Floats, device_count: int) -> "Block":
+    def unbroken(cls, samples: Floats, device_count: int, rate_hz: int = RATE_HZ) -> "Block":
         """A block that follows the last one on every device."""
-        return cls(samples, (True,) * device_count, (False,) * device_count)
+        return cls(samples, (True,) * device_count, (False,) * device_count, rate_hz=rate_hz)

@@ -86,7 +86,9 @@ class _Mixer:
         self._begins = ended = self._begins + STEP_S if ended is None else ended
         self._first = False
         unix, losses = ended + time.time() - clock.now(), self._losses(valid, skipped)
-        return Block(samples, tuple(valid), tuple(gap), unix, ended, skipped, losses)
+        rates = (reader.timeline.rate_hz for reader in self._readers if reader.timeline)
+        facts = unix, ended, skipped, losses, None, min(rates, default=RATE_HZ)
+        return Block(samples, tuple(valid), tuple(gap), *facts)
 
     def _awaited(self) -> list[Reader]:
         """The devices that should yet deliver the next step."""

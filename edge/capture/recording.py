@@ -36,12 +36,14 @@ class _Event:
     time: float | None
     losses: Losses
     pose: tuple[float, float, float, float, float] | None
+    rate_hz: int
 
     def apply(self, block: Block, step: int) -> Block:
         first = step == self.step
         time = None if self.time is None else self.time + (step - self.step) * STEP_S
         gap, skipped = (self.gap, self.skipped) if first else (block.gap, 0)
-        return Block(block.samples, self.valid, gap, time, None, skipped, self.losses, self.pose)
+        lasting = self.losses, self.pose, self.rate_hz
+        return Block(block.samples, self.valid, gap, time, None, skipped, *lasting)
 
 
 class Recorder:
@@ -71,7 +73,14 @@ class Recorder:
         step = self._steps + block.skipped if step is None else step
         pose: Any = block.pose
         event = _Event(
-            step, step - self._steps, block.valid, block.gap, block.time, block.losses, pose
+            step,
+            step - self._steps,
+            block.valid,
+            block.gap,
+            block.time,
+            block.losses,
+            pose,
+            block.rate_hz,
         )
         if event.skipped > block.skipped:
             event = replace(event, gap=(True,) * len(block.gap))
@@ -93,7 +102,7 @@ class Recorder:
             foreseen = last.time + (event.step - last.step) * STEP_S
             if abs(event.time - foreseen) > _TIME_SLACK_S:
                 return True
-        return (event.valid, event.losses, event.pose) != (last.valid, last.losses, last.pose)
+        return event != replace(last, step=event.step, skipped=0, gap=event.gap, time=event.time)
 
 
 def _create(path: Path, undo: ExitStack) -> int:

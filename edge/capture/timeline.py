@@ -19,7 +19,7 @@ class Timeline:
         self.cursor: int | None = None  # the sample at which the next step starts
         self.written = 0
         self.start = 0.0  # the time of sample 0, as recent reads imply it
-        self._rate_hz, self._frames = rate_hz, 0
+        self.rate_hz, self._frames = rate_hz, 0
         self._resample = Resampler(channels, rate_hz)
         self._samples = np.zeros((channels, _CAPACITY), np.float32)
         self._oldest = 0  # the sample in the first column
@@ -39,7 +39,7 @@ class Timeline:
     def add(self, frames: Floats, ended: float) -> None:
         """Append frames (sample, channel), of a quarter of a second at most."""
         self._frames += len(frames)
-        self._starts.append(ended - self._frames / self._rate_hz)
+        self._starts.append(ended - self._frames / self.rate_hz)
         self.start = min(self._starts)  # a read can be late, but never early
         samples = self._resample(frames)
         used, count = self.written - self._oldest, samples.shape[1]

@@ -1,5 +1,6 @@
 """`edge-localize run` and `record`."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from hearwhere.edge.cli.options import (
 from hearwhere.edge.outputs.registry import OUTPUTS
 
 
-def _daemon_options(*left_out: str) -> Any:
+def _daemon_options(*left_out: str) -> Callable[[Command], Command]:
     options = [
         click.option(
             "--duration", type=click.FloatRange(0, min_open=True), help="Seconds of audio."
@@ -88,6 +89,10 @@ def _serve(
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        from hearwhere.edge.daemon.memory import shed_memory, start_numba_lightly
+
+        start_numba_lightly()
+
         from hearwhere.edge.daemon.loop import Job, serve
         from hearwhere.edge.methods.base import Options
         from hearwhere.edge.methods.registry import load_method
@@ -95,7 +100,9 @@ def _serve(
 
         targets = {name: options.pop(name.replace("-", "_")) for name in OUTPUTS}
         outputs = {name: target for name, target in targets.items() if target is not None}
-        job = Job(duration_s=duration, outputs=outputs, log_mb=log_size, **options)
+        job = Job(
+            duration_s=duration, outputs=outputs, log_mb=log_size, on_warm=shed_memory, **options
+        )
         rig = load_rig(rig_file)
         serve(rig, load_method(method, rig, Options(model, backend)), job)
     except KeyboardInterrupt:

@@ -2,18 +2,16 @@
 
 import os
 import signal
-import time
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from hearwhere.edge.capture import clock
 from hearwhere.edge.capture.block import Block
-from hearwhere.edge.capture.files import file_blocks, open_audio
-from hearwhere.edge.capture.pose_file import read_poses
-from hearwhere.edge.conventions import RATE_HZ, STEP_S
+from hearwhere.edge.capture.files import file_blocks
 from hearwhere.edge.daemon.messages import patient_messages
+from hearwhere.edge.daemon.replay import replayed, with_poses
 from hearwhere.edge.daemon.warm_up import warm_up
 from hearwhere.edge.errors import InputError
 from hearwhere.edge.inference.backend import log_choices
@@ -38,6 +36,7 @@ class Job:
     quiet: bool = False
     outputs: Mapping[str, str] = field(default_factory=dict)  # names in the registry, to values
     log_mb: float | None = None
+    on_warm: Callable[[], None] = lambda: None  # the kernels are ready, and no output is open yet
 
 
 def serve(
@@ -53,11 +52,6 @@ def serve(
     """
     localizer = Localizer(rig, method, job.keep_steady)
     live = job.recording is None and blocks is None
-    if job.recording is not None and job.poses is not None:
-        with open_audio(job.recording) as sound:
-            audio_s = sound.frames / sound.samplerate
-        for pose in read_poses(job.poses, min(audio_s, job.duration_s or audio_s)):
-            localizer.add_pose(*pose)
     context = Context(rig, live or job.real_time, localizer.add_pose, job.log_mb)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         if context.live:
@@ -65,14 +59,15 @@ def serve(
         outputs: dict[str, Output] = {}
 
         def get_ready() -> None:
-            for name, target in job.outputs.items():
-                outputs[name] = stack.enter_context(closing(opener(name, target, context)))
-            if not job.quiet:
-                outputs["stdout"] = stack.enter_context(closing(Stdout(context.live)))
-            if live:
-                log_choices()
             if context.live:
                 warm_up(rig, method)
+                job.on_warm()
+            if not job.quiet:  # first, so that nothing delays it
+                outputs["stdout"] = stack.enter_context(closing(Stdout(context.live)))
+            for name, target in job.outputs.items():
+                outputs[name] = stack.enter_context(closing(opener(name, target, context)))
+            if live:
+                log_choices()
 
         if live:
             from hearwhere.edge.capture.live import live_blocks
@@ -81,24 +76,10 @@ def serve(
         else:
             if job.recording is not None:
                 blocks = stack.enter_context(closing(file_blocks(job.recording, rig)))
-            blocks = _replayed(blocks or (), get_ready, job.real_time)
+                if job.poses is not None:
+                    blocks = with_poses(blocks, job.poses, job.recording, job.duration_s)
+            blocks = replayed(blocks or (), get_ready, job.real_time)
         _pump(blocks, localizer, outputs, job.duration_s, stack)
-
-
-def _replayed(
-    blocks: Iterable[Block], get_ready: Callable[[], None], real_time: bool
-) -> Generator[Block, None, None]:
-    """Outputs are opened only once the recording has proved readable."""
-    due = None
-    for block in blocks:
-        if due is None:
-            get_ready()
-            due = clock.now()
-        if real_time:
-            due += block.skipped * STEP_S + block.samples.shape[1] / RATE_HZ
-            clock.sleep(max(due - clock.now(), 0))
-            block = replace(block, time=time.time() + due - clock.now(), ended=due)
-        yield block
 
 
 def _pump(

@@ -3,6 +3,7 @@
 import numpy as np
 
 from hearwhere.edge.capture.files import array_blocks
+from hearwhere.edge.capture.resampling import Resampler
 from hearwhere.edge.conventions import RATE_HZ, STEP_SAMPLES, Floats
 from hearwhere.edge.localizer import Localizer
 from hearwhere.edge.methods.base import Method
@@ -12,12 +13,17 @@ _SAMPLES = 5 * STEP_SAMPLES
 
 
 def warm_up(rig: Rig, method: Method) -> None:
-    """Follow one made-up talker and then another, with a localizer of its own."""
+    """Follow one made-up talker, then drive off and follow another, with a localizer of its own."""
     audio = np.zeros((rig.width, 2 * _SAMPLES))
     audio[rig.columns] = np.hstack([_bursts(rig, share) for share in (0.3, 0.7)])
+    audio[list(rig.playback_columns), -STEP_SAMPLES:] = audio[rig.columns[0], -STEP_SAMPLES:]
     localizer = Localizer(rig, method)
+    localizer.add_pose(_SAMPLES / RATE_HZ, 0.0, 0.0, 0.0)
+    localizer.add_pose(2 * _SAMPLES / RATE_HZ, 0.3, 0.0, 0.0)
     for block in array_blocks(audio, rig):
-        localizer.step(block)
+        sensors = localizer.step(block).evidence.sensors
+    sensors.is_background({0: np.zeros(3)})
+    Resampler(1, 48_000)(np.zeros((STEP_SAMPLES, 1), np.float32))
 
 
 def _bursts(rig: Rig, share: float) -> Floats:

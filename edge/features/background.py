@@ -1,8 +1,11 @@
 """Learning the steady background: its level, and where it comes from."""
 
+from typing import Any
+
 import numpy as np
 
-from hearwhere.edge.conventions import Floats
+from hearwhere.edge.conventions import Floats, Ints
+from hearwhere.edge.features.steering import EDGE_BINS
 from hearwhere.edge.jit import kernel
 
 _SPANS, _SPAN_STEPS = 8, 8  # the floor is the quietest step of the last four seconds
@@ -12,68 +15,123 @@ _LEARNING_RATE = 0.08
 _MEAN_RATE = 0.03
 _FAINT, _FAINT_ONCE_SETTLED = 0.08, 0.012  # of the mean power
 _FRAME_STRIDE = 4  # neighbouring frames overlap and add little
+_FIRST_WORDS_STEPS = 16  # until then, what has been learnt may be a talker
+_BESIDE, _SLIGHT = 0.3, 0.05
+# Over the floor, chance alone takes one bin's level this far, and the mean of all bins' this far.
+_BIN_BY_CHANCE, _ALL_BY_CHANCE = 6.0, 3.0
+_FRAME_BY_CHANCE = 1.7  # one frame's level over the step's
 
 
 class Background:
     """For each bin: the noise floor, the mean power, and the background's spatial covariance."""
 
-    def __init__(self, mic_count: int, bin_count: int) -> None:
-        self.floor = np.zeros(bin_count, np.float32)
-        self.mean_power = np.zeros(bin_count, np.float32)
-        self.covariance = np.zeros((2, mic_count, mic_count, bin_count), np.float32)  # lower half
-        self.at_floor = np.zeros(
-            bin_count, np.float32
-        )  # 1 where the last step was within _RESTLESS
-        self.steps = 0
-        self._minima = np.full((_SPANS, bin_count), np.inf, np.float32)
-
-    def learn(self, parts: Floats, power: Floats) -> None:
-        """Take in a step's spectra (re/im, mic, frame, bin) and their power (frame, bin)."""
-        self.steps += _learn(
-            parts,
-            power,
-            self.steps,
-            self._minima,
-            self.floor,
-            self.at_floor,
-            self.mean_power,
-            self.covariance,
-        )
-
-    def share_from(self, wavenumbers: Floats, leads_m: Floats) -> float:
-        """1 if it is all the plane wave with these leads (mic,), and about 0 if diffuse."""
-        faint = _FAINT if self.steps < _SPANS * _SPAN_STEPS else _FAINT_ONCE_SETTLED
-        return _share_from(self.covariance, faint * self.mean_power, wavenumbers, leads_m)
+    def __init__(self, mic_count: int, wavenumbers: Floats) -> None:
+        bins = len(wavenumbers)
+        # `at_floor` is 1 where the last step was within _RESTLESS of the floor.
+        self.floor, self.at_floor, self.mean_power = np.zeros((3, bins), np.float32)
+        self.covariance = np.zeros((2, mic_count, mic_count, bins), np.float32)  # lower half
+        self.steps = np.zeros(1, np.int64)
+        minima = np.full((_SPANS, bins), np.inf, np.float32)
+        # The arguments that `learn` and `steadiness` take of it.
+        levels = minima, self.floor, self.at_floor, self.mean_power
+        self.state: tuple[Any, ...] = self.steps, *levels, self.covariance
+        self.direction = self.covariance, self.mean_power, self.steps, wavenumbers
 
 
 @kernel
-def _share_from(covariance: Floats, least: Floats, wavenumbers: Floats, leads_m: Floats) -> float:
-    mics, bins = leads_m.size, wavenumbers.size
+def steadiness(
+    covariance: Floats,
+    mean_power: Floats,
+    steps: Ints,
+    wavenumbers: Floats,
+    offsets_m: Floats,
+    point: Floats,
+) -> float:
+    """1 if the background is all a plane wave from `point`, and about 0 if it is diffuse.
+
+    The wave leads by `offsets_m @ point` at each microphone. Wavenumbers are evenly spaced.
+    """
+    if steps[0] < _FIRST_WORDS_STEPS:
+        return 0.0
+    faint = _FAINT if steps[0] < _SPANS * _SPAN_STEPS else _FAINT_ONCE_SETTLED
+    here = _share_from(covariance, mean_power, faint, wavenumbers, offsets_m, point)
+    # A small array's beam is wide: a fan nearby has a large share here too.
+    for axis in range(3):
+        for side in (-_BESIDE, _BESIDE):
+            if here > _SLIGHT and offsets_m[:, axis].any():
+                beside = point.copy()
+                beside[axis] += side
+                there = _share_from(covariance, mean_power, faint, wavenumbers, offsets_m, beside)
+                here *= here >= there
+    return here * (here > _SLIGHT)
+
+
+@kernel
+def _share_from(
+    covariance: Floats,
+    mean_power: Floats,
+    faint: float,
+    wavenumbers: Floats,
+    offsets_m: Floats,
+    point: Floats,
+) -> float:
+    mics, bins = len(offsets_m), wavenumbers.size
     total, upper = 0.0, range(bins // 4, bins - 2, 2)  # lower bins are coherent in any field
+    waves, turns = np.empty(mics, np.complex128), np.empty(mics, np.complex128)
+    for mic in range(mics):
+        x, y, z = offsets_m[mic, 0], offsets_m[mic, 1], offsets_m[mic, 2]
+        lead = 1j * (x * point[0] + y * point[1] + z * point[2])
+        waves[mic], turns[mic] = (
+            np.exp(lead * wavenumbers[bins // 4]),
+            np.exp(lead * wavenumbers[2]),
+        )
     for k in upper:
         power = aligned = 0.0
         for row in range(mics):
             power += covariance[0, row, row, k]
             for column in range(row):
-                phase = wavenumbers[k] * (leads_m[row] - leads_m[column])
-                aligned += covariance[0, row, column, k] * np.cos(phase)
-                aligned += covariance[1, row, column, k] * np.sin(phase)
+                relative = waves[row] * waves[column].conjugate()
+                aligned += covariance[0, row, column, k] * relative.real
+                aligned += covariance[1, row, column, k] * relative.imag
+        for mic in range(mics):
+            waves[mic] *= turns[mic]
         # The faint ends of words also get learnt, but they are a tiny part of the sound.
-        total += 2 * aligned / ((mics - 1) * max(power, mics * least[k]) + 1e-30)
+        total += 2 * aligned / ((mics - 1) * max(power, mics * faint * mean_power[k]) + 1e-30)
     return total / len(upper)
 
 
 @kernel
-def _learn(
+def is_bare(power: Floats, floor: Floats) -> bool:
+    """Whether a step's power (frame, bin) is all that of the background, as far as chance goes."""
+    frames, bins = power.shape[0], power.shape[1] - 2 * EDGE_BINS
+    levels, total, loudest_frame = np.zeros(bins, np.float32), np.float32(0), np.float32(0)
+    scales = np.float32(1) / (floor[EDGE_BINS:] + np.float32(1e-30))
+    for frame in range(frames):
+        own, in_frame = power[frame, EDGE_BINS:], np.float32(0)
+        for k in range(bins):
+            levels[k] += own[k] * scales[k]
+            in_frame += own[k] * scales[k]
+        total, loudest_frame = total + in_frame, max(loudest_frame, in_frame)
+    if not total <= _ALL_BY_CHANCE * frames * bins:
+        return False
+    return bool(
+        loudest_frame * frames <= _FRAME_BY_CHANCE * total
+        and levels.max() <= _BIN_BY_CHANCE * frames
+    )
+
+
+@kernel
+def learn(
     parts: Floats,
     power: Floats,
-    steps: int,
+    count: Ints,
     minima: Floats,
     floor: Floats,
     at_floor: Floats,
     mean_power: Floats,
     covariance: Floats,
-) -> int:
+) -> None:
+    """Take in a step's spectra (re/im, mic, frame, bin) and their power (frame, bin)."""
     _, mics, frames, bins = parts.shape
     level, heard = np.zeros(bins, np.float32), 0
     for frame in range(frames):
@@ -81,7 +139,8 @@ def _learn(
         for k in range(bins):
             level[k] += power[frame, k]
     if 0 < heard < frames // 2:
-        return 0  # too few frames to tell a level from chance
+        return  # too few frames to tell a level from chance
+    steps, count[0] = count[0], count[0] + 1
     span = minima[steps // _SPAN_STEPS % _SPANS]
     if steps % _SPAN_STEPS == 0:
         span[:] = np.inf
@@ -120,4 +179,3 @@ def _learn(
                     re[k] += gain[k] * (a[k] * c[k] + b[k] * d[k])
                 for k in range(bins):
                     im[k] += gain[k] * (b[k] * c[k] - a[k] * d[k])
-    return 1

@@ -79,8 +79,9 @@ def level_cues(
 ) -> None:
     """Fill the cues (cue, frame, bin) that come from levels.
 
-    `past` (peak/last/mean, bin) carries the history. It is negative after a gap, and then starts
-    from the first frame heard, so that the start of a stream is not taken for an onset.
+    `past` (peak/last/mean, bin) carries the history. After a gap it is -1, and then starts from
+    the first frame heard, so that the start of a stream is not taken for an onset. With -0.5, it
+    starts from half of that.
     """
     frames, bins = loudness.shape
     peak, last, mean = past[0], past[1], past[2]
@@ -93,7 +94,7 @@ def level_cues(
                 continue
             for row in range(3):
                 for k in range(bins):
-                    past[row, k] = now[k]
+                    past[row, k] *= -now[k]
         for row in range(3):
             for k in range(bins):
                 cues[row, frame, k] = _contrast(now[k], past[row, k])

@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from hearwhere.edge.conventions import RATE_HZ, STEP_SAMPLES, Floats
-from hearwhere.edge.features import cues
-from hearwhere.edge.features.background import Background
+from hearwhere.edge.conventions import RATE_HZ, STEP_SAMPLES, Complexes, Floats, Ints
+from hearwhere.edge.features import background, cues, whitening
 from hearwhere.edge.features.grid import Grid
 from hearwhere.edge.features.stft import Stft
-from hearwhere.edge.features.whitening import Whitener
+from hearwhere.edge.jit import kernel
 
 # Frames of 8 ms catch an onset, and each glottal pulse, before the floor's echo arrives.
 FRAME = 128
@@ -22,6 +21,7 @@ SETTINGS = {"cues": 1, "rate_hz": RATE_HZ, "frame": FRAME, "hop": HOP}
 
 _ADAPT_STEPS = 16  # a share of the bins is brought up to date each step
 _FLOOR_SETTLES_STEPS = 32
+_SNIPPET_RISE = 0.65
 
 
 class FrontEnd:
@@ -36,7 +36,7 @@ class FrontEnd:
         points: Floats | None = None,
     ) -> None:
         self.wavenumbers = 2 * np.pi * FREQUENCIES_HZ / speed_of_sound
-        self.whitener = Whitener(mics, self.wavenumbers, grid.leads_m(mics, points))
+        self.whitener = whitening.Whitener(mics, self.wavenumbers, grid.leads_m(mics, points))
         self.parts = np.zeros((2, len(mics), FRAMES, BINS), np.float32)
         self.units = np.zeros_like(self.parts)
         self.loudness, self._power, self._magnitude = np.zeros((3, FRAMES, BINS), np.float32)
@@ -49,54 +49,98 @@ class FrontEnd:
         facts[:, 3] = (grid.kind > 1) - 0.5
         state[:, 1] = np.linspace(-1, 1, len(state))[:, None]
         self._floor_age = state[:, 0]
-        self._stft = Stft(len(mics), FRAME, HOP)
+        self._stft = Stft(len(mics), FRAME, HOP, reuse=True)
         self._past = np.empty((3, BINS), np.float32)
         self._last_units = np.zeros((2, len(mics), BINS), np.float32)
         self.forget(keep_steady)
 
     def forget(self, keep_steady: bool) -> None:
         """Start anew, with no background. With `keep_steady`, none is ever learnt."""
-        self._background = Background(self.parts.shape[1], BINS)
-        self.at_floor = self._background.at_floor
-        self._learning = not keep_steady
+        self.background = learnt = background.Background(self.parts.shape[1], self.wavenumbers)
+        self._noise = learnt.covariance, learnt.mean_power, learnt.floor
+        self._learning, self._steps = not keep_steady, 0
         self._floor_age[:] = -1.0 if keep_steady else 0.0
-        self.whitener.adapt(self._background)
-        self.restart()
+        self._stft.restart()
+        self.rewind()
 
     def restart(self) -> None:
         """The next samples do not follow the last ones."""
         self._stft.restart()
         self._past[:] = -1
         self._last_units[:] = 0
-
-    def study(self, samples: Floats) -> None:
-        """Only learn the background from a step."""
-        cues.split_spectra(self._stft(samples), self.parts, self._power, self._magnitude)
-        if self._learning:
-            self._background.learn(self.parts, self._power)
-            if self._background.steps <= _FLOOR_SETTLES_STEPS:
-                self._floor_age[:] = self._background.steps / _FLOOR_SETTLES_STEPS
+        self.still_steps = 0  # in a row, with nothing but the background
 
     def rewind(self) -> None:
         """Go back to the start of a clip that has been studied, to hear it with that knowledge."""
-        self.whitener.adapt(self._background)
+        whitening.adapt(*self._noise, *self.whitener.state, 0, 1)
+        snippet = 0 < self._stft.unbroken < STEP_SAMPLES // 2
         self.restart()
+        if snippet:  # too short to hold an onset, so it is taken for one
+            self._past *= _SNIPPET_RISE
 
-    def background_from(self, leads_m: Floats) -> float:
-        """The share of the background that is a plane wave with these leads (mic,)."""
-        if self._background.steps < _ADAPT_STEPS:  # it may still be the first words heard
-            return 0.0
-        return self._background.share_from(self.wavenumbers, leads_m)
+    def study(self, samples: Floats) -> None:
+        """Take a step's samples (mic, sample), and learn the background from them."""
+        split = self.parts, self._power, self._magnitude
+        bare = _study(self._stft(samples), *split, self._learning, *self.background.state)
+        self.still_steps = self.still_steps + 1 if bare else 0
+        if self._learning and self._steps < _FLOOR_SETTLES_STEPS:
+            self._steps = int(self.background.steps[0])
+            self._floor_age[:] = self._steps / _FLOOR_SETTLES_STEPS
+
+    def adapt(self) -> None:
+        """Bring a share of the whitener's bins up to date."""
+        if self._learning:
+            turn = self.background.steps[0] % _ADAPT_STEPS
+            whitening.adapt(*self._noise, *self.whitener.state, int(turn), _ADAPT_STEPS)
+
+    def describe(self) -> Floats:
+        """The network's input for the step that was last studied."""
+        self.adapt()
+        split, history = (self.parts, self._power, self._magnitude), (self._past, self._last_units)
+        learnt = self.whitener.matrices, self.background.floor
+        _describe(*split, *learnt, *history, self.units, self.loudness, self._cues)
+        return self.inputs
 
     def __call__(self, samples: Floats) -> Floats:
-        """The network's input for a step's samples (mic, sample)."""
+        """`study`, then `describe`."""
         self.study(samples)
-        if self._learning:
-            turn = self._background.steps % _ADAPT_STEPS
-            self.whitener.adapt(self._background, turn, _ADAPT_STEPS)
-        self.whitener(self.parts, self.units)
-        cues.normalize(self.units, self.loudness)
-        floor = self._background.floor
-        cues.level_cues(self.loudness, self._power, self._magnitude, floor, self._past, self._cues)
-        cues.likeness_cues(self.units, self._last_units, self._cues)
-        return self.inputs
+        return self.describe()
+
+
+@kernel
+def _study(
+    spectra: Complexes,
+    parts: Floats,
+    power: Floats,
+    magnitude: Floats,
+    learning: bool,
+    steps: Ints,
+    minima: Floats,
+    floor: Floats,
+    at_floor: Floats,
+    mean_power: Floats,
+    covariance: Floats,
+) -> bool:
+    cues.split_spectra(spectra, parts, power, magnitude)
+    if learning:
+        background.learn(parts, power, steps, minima, floor, at_floor, mean_power, covariance)
+    return background.is_bare(power, floor)
+
+
+@kernel
+def _describe(
+    parts: Floats,
+    power: Floats,
+    magnitude: Floats,
+    matrices: Floats,
+    floor: Floats,
+    past: Floats,
+    last_units: Floats,
+    units: Floats,
+    loudness: Floats,
+    out: Floats,
+) -> None:
+    whitening.whiten(matrices, parts, units)
+    cues.normalize(units, loudness)
+    cues.level_cues(loudness, power, magnitude, floor, past, out)
+    cues.likeness_cues(units, last_units, out)

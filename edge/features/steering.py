@@ -82,12 +82,13 @@ def weigh_misfits(logs: Floats, chosen: Ints, scores: Floats) -> None:
 
 
 @kernel
-def describe_bins(parts: Floats, chosen: Ints) -> tuple[Ints, Ints, Complexes]:
-    """The chosen bins' numbers, the samples at which their frames end, and their raw spectra."""
+def describe_bins(
+    parts: Floats, chosen: Ints, bands: Ints, times: Ints, spectra: Complexes
+) -> None:
+    """Fill in the chosen bins' numbers, the samples at which their frames end, and raw spectra."""
     _, mics, frames, bins = parts.shape
-    spectra = np.empty((chosen.size, mics), np.complex64)
     for row in range(chosen.size):
         frame, k = divmod(chosen[row], bins)
+        bands[row], times[row] = k, (frame + 1) * (STEP_SAMPLES // frames)
         for mic in range(mics):
             spectra[row, mic] = complex(parts[0, mic, frame, k], parts[1, mic, frame, k])
-    return chosen % bins, (chosen // bins + 1) * (STEP_SAMPLES // frames), spectra

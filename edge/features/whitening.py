@@ -7,7 +7,6 @@ like a talker where it stands. After whitening by their covariance, neither favo
 import numpy as np
 
 from hearwhere.edge.conventions import Floats
-from hearwhere.edge.features.background import Background
 from hearwhere.edge.jit import kernel
 from hearwhere.edge.rig.shape import distances
 
@@ -28,39 +27,23 @@ class Whitener:
         phases = (wavenumbers[:, None, None] * leads_m).astype(np.float32)
         self._plane_waves = np.stack([np.cos(phases), np.sin(phases)], axis=1)
         self.steering = np.zeros_like(self._plane_waves)  # (bin, re/im, mic, direction)
-        self._matrices = np.zeros((2, len(mics), len(mics), len(wavenumbers)), np.float32)
-
-    def adapt(self, background: Background, first_bin: int = 0, stride: int = 1) -> None:
-        """Bring every `stride`th bin up to date with the background."""
-        _adapt(
-            background.covariance,
-            background.mean_power,
-            background.floor,
-            self._diffuse,
-            self._plane_waves,
-            first_bin,
-            stride,
-            self._matrices,
-            self.steering,
-        )
-
-    def __call__(self, parts: Floats, out: Floats) -> None:
-        """Whiten spectra (re/im, mic, frame, bin)."""
-        _whiten(self._matrices, parts, out)
+        self.matrices = np.zeros((2, len(mics), len(mics), len(wavenumbers)), np.float32)
+        self.state = self._diffuse, self._plane_waves, self.matrices, self.steering  # for `adapt`
 
 
 @kernel
-def _adapt(
+def adapt(
     noise: Floats,
     mean_power: Floats,
     floor: Floats,
     diffuse: Floats,
     plane_waves: Floats,
-    first_bin: int,
-    stride: int,
     matrices: Floats,
     steering: Floats,
+    first_bin: int,
+    stride: int,
 ) -> None:
+    """Bring every `stride`th bin up to date with the background's covariance, `noise`."""
     bins, _, mics, directions = steering.shape
     lower, inverse = np.zeros((mics, mics), np.complex128), np.zeros((mics, mics), np.complex128)
     norms = np.empty(directions, np.float32)
@@ -110,7 +93,8 @@ def _adapt(
 
 
 @kernel
-def _whiten(matrices: Floats, parts: Floats, out: Floats) -> None:
+def whiten(matrices: Floats, parts: Floats, out: Floats) -> None:
+    """Whiten spectra (re/im, mic, frame, bin)."""
     _, mics, frames, bins = parts.shape
     out[:] = 0
     for row in range(mics):

@@ -1,20 +1,27 @@
 """Picking the microphones' channels, and undoing their calibrated signs, gains and delays."""
 
+from typing import Any
+
 import numpy as np
 
-from hearwhere.edge.conventions import RATE_HZ, STEP_SAMPLES, Floats
+from hearwhere.edge.conventions import RATE_HZ, STEP_SAMPLES, Floats, Ints
 from hearwhere.edge.jit import kernel
 from hearwhere.edge.rig.model import Rig
 
 _HALF_TAPS = 24
 
 
+def picker(rows: Ints) -> Any:
+    """An index for these rows: a slice, which copies nothing, if they are consecutive."""
+    consecutive = (np.diff(rows) == 1).all()
+    return slice(int(rows[0]), int(rows[-1]) + 1) if consecutive else rows
+
+
 class Corrector:
     """With any delay in the rig, all channels come out 1.5 ms late."""
 
     def __init__(self, rig: Rig) -> None:
-        in_order = np.array_equal(rig.columns, np.arange(rig.width))
-        self._columns = None if in_order else rig.columns
+        self._columns = picker(rig.columns)
         signs = np.concatenate([array.signs for array in rig.arrays]).astype(np.float32)[:, None]
         self._signs = signs if (signs < 0).any() else None
         gains = 10 ** (-np.concatenate([array.gains_db for array in rig.arrays]) / 20)
@@ -27,12 +34,12 @@ class Corrector:
                 * np.cos(np.pi / 2 * np.clip(offsets / (_HALF_TAPS - 8), -1, 1)) ** 2
             )
         self._taps = (taps * gains[:, None]).astype(np.float32)
-        self._needed = late.any() or (gains != 1).any()
+        self._needed = bool(late.any() or (gains != 1).any())
         self._recent = np.zeros((len(gains), taps.shape[1] - 1 + STEP_SAMPLES), np.float32)
 
     def microphones(self, samples: Floats) -> Floats:
         """The microphones' rows of a block, the right way up but otherwise raw."""
-        raw = samples if self._columns is None else samples[self._columns]
+        raw: Floats = samples[self._columns]
         return raw if self._signs is None else raw * self._signs
 
     def restart(self) -> None:

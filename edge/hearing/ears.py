@@ -1,14 +1,15 @@
 """A rig's listeners: each gets its healthy microphones' samples and gives votes."""
 
 import logging
-from collections.abc import Iterator
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from hearwhere.edge.capture.block import Block
-from hearwhere.edge.conventions import Bools, Floats
-from hearwhere.edge.hearing.channels import Corrector
+from hearwhere.edge.conventions import RATE_HZ, Floats
+from hearwhere.edge.hearing.channels import Corrector, picker
 from hearwhere.edge.hearing.health import FAULTS, Health
 from hearwhere.edge.hearing.playback import PlaybackGate
 from hearwhere.edge.methods.base import Listener, Method, Votes
@@ -25,6 +26,20 @@ class _Ear:
     listener: Listener
     playback: PlaybackGate
     deaf: bool = False  # under two microphones are left
+    rows: Any = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.rows = picker(self.part.rows)
+
+    def follows(self, block: Block) -> bool:
+        """Whether it can hear this block. Its listener is told of any gap."""
+        valid, gap = not self.deaf, False
+        for device in self.devices:
+            valid, gap = valid and block.valid[device], gap or block.gap[device]
+        if gap or not valid:
+            self.listener.restart()
+        self.listener.top_hz = 0.47 * block.rate_hz if block.rate_hz < RATE_HZ else math.inf
+        return valid
 
 
 class Ears:
@@ -34,6 +49,12 @@ class Ears:
         self._rig, self._method, self._keep_steady = rig, method, keep_steady
         self._corrector = Corrector(rig)
         self._health = [Health(part.mics) for part in rig.parts]
+        self._watched = [
+            (part.device, picker(part.rows), health)
+            for part, health in zip(rig.parts, self._health, strict=True)
+        ]
+        self._playback = picker(np.array(rig.playback_columns)) if rig.playback_columns else None
+        self._loudest = 0.0
         everyone = Part(0, 0, np.arange(len(rig.mics)), rig.mics, np.eye(3))
         wiring = [(part, [part.device]) for part in rig.parts]
         if method.whole_rig:
@@ -51,19 +72,25 @@ class Ears:
         heard, raw = {}, self._corrector.microphones(block.samples)
         if not studied:
             self._watch_health(block, raw, forgiving=True)
-        for index, ear, samples in self._samples(block, raw):
-            heard[index] = ear.listener.hear(samples)
-            if (bands := self._own_bands(block, ear, samples)) is not None:
-                heard[index] = ear.playback.sift(heard[index], bands)
+        corrected = self._corrector(raw)
+        for index, ear in enumerate(self._ears):
+            if ear.follows(block):
+                samples = corrected[ear.rows]
+                heard[index] = ear.listener.hear(samples)
+                if self._playback is not None and self._learn_playback(block, ear, samples):
+                    heard[index] = ear.playback.sift(heard[index])
         return heard
 
     def study(self, block: Block) -> None:
         """Learn a clip's background and faults, ahead of hearing it."""
         raw = self._corrector.microphones(block.samples)
         self._watch_health(block, raw, forgiving=False)
-        for _, ear, samples in self._samples(block, raw):
-            ear.listener.study(samples)
-            self._own_bands(block, ear, samples)
+        corrected = self._corrector(raw)
+        for ear in self._ears:
+            if ear.follows(block):
+                ear.listener.study(samples := corrected[ear.rows])
+                if self._playback is not None:
+                    self._learn_playback(block, ear, samples)
 
     def rewind(self) -> None:
         """Go back to the start of the clip."""
@@ -83,34 +110,20 @@ class Ears:
         """Take back the microphones that were left out."""
         for health in self._health:
             health.clear()
+        self._loudest = 0.0
         self._leave_out_faults()
 
-    def _own_bands(self, block: Block, ear: _Ear, samples: Floats) -> Bools | None:
-        if not self._rig.playback_columns:
-            return None
-        playback = block.samples[list(self._rig.playback_columns)].sum(axis=0)
-        return ear.playback.own_bands(playback, samples[0])
+    def _learn_playback(self, block: Block, ear: _Ear, samples: Floats) -> bool:
+        return ear.playback.learn(block.samples[self._playback], samples)
 
     def _watch_health(self, block: Block, raw: Floats, forgiving: bool) -> None:
-        changed, loudest = False, max(health.power for health in self._health)
-        for part, health in zip(self._rig.parts, self._health, strict=True):
-            if block.valid[part.device]:
-                changed |= health.check(
-                    _rows(raw, part), loudest * (loudest > health.power), forgiving
-                )
+        changed, loudest, self._loudest = False, self._loudest, 0.0
+        for device, rows, health in self._watched:
+            if block.valid[device]:
+                changed |= health.check(raw[rows], loudest * (loudest > health.power), forgiving)
+            self._loudest = max(self._loudest, health.power)
         if changed:
             self._leave_out_faults()
-
-    def _samples(self, block: Block, raw: Floats) -> Iterator[tuple[int, _Ear, Floats]]:
-        corrected = self._corrector(raw)
-        for index, ear in enumerate(self._ears):
-            valid = not ear.deaf
-            for device in ear.devices:
-                valid &= block.valid[device]
-                if block.gap[device] or not valid:
-                    ear.listener.restart()
-            if valid:
-                yield index, ear, _rows(corrected, ear.part)
 
     def _leave_out_faults(self) -> None:
         faults: dict[str, dict[str, str]] = {}
@@ -135,14 +148,14 @@ class Ears:
             part = whole.only(np.flatnonzero(health.faults == 0))
             ear.deaf = len(part.rows) < 2
             if not ear.deaf and not np.array_equal(part.rows, ear.part.rows):
-                ear.part, ear.listener = part, self._method.listen(part)
+                ear.part, ear.rows, ear.listener = (
+                    part,
+                    picker(part.rows),
+                    self._method.listen(part),
+                )
                 ear.listener.forget(self._keep_steady)
                 self.sensors = self._sensors()
 
     def _sensors(self) -> Sensors:
         parts, listeners = [ear.part for ear in self._ears], [ear.listener for ear in self._ears]
         return Sensors(self._rig, parts, listeners, self._method.errors)
-
-
-def _rows(samples: Floats, part: Part) -> Floats:
-    return samples if len(part.rows) == len(samples) else samples[part.rows]

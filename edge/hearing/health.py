@@ -27,15 +27,22 @@ class Health:
         self._doubts = np.zeros(len(mics))
         nearest = np.argsort(distances(mics), axis=1)[:, 1 : _NEIGHBOURS + 1]
         self._neighbours = np.ascontiguousarray(nearest)
-        self._widest_gap = np.sort(distances(mics), axis=1)[:, 1].max() / _METRES_A_SAMPLE
+        self._widest_gap = float(np.sort(distances(mics), axis=1)[:, 1].max() / _METRES_A_SAMPLE)
 
     def check(self, samples: Floats, loudest: float, forgiving: bool) -> bool:
         """Take in a step's raw samples (mic, sample); whether `faults` changed.
 
         `loudest` is the greatest `power` among the rig's arrays.
         """
-        facts = (self._widest_gap, _DEAD_RATIO * loudest, float(forgiving))
-        changed, self.power = _check(samples, self._neighbours, facts, self._doubts, self.faults)
+        changed, self.power = _check(
+            samples,
+            self._neighbours,
+            self._widest_gap,
+            loudest,
+            forgiving,
+            self._doubts,
+            self.faults,
+        )
         return changed
 
     def clear(self) -> None:
@@ -77,16 +84,18 @@ def _measure(samples: Floats, neighbours: Ints) -> tuple[Floats, Ints, Floats]:
 def _check(
     samples: Floats,
     neighbours: Ints,
-    facts: tuple[float, float, float],
+    widest_gap: float,
+    loudest: float,
+    forgiving: bool,
     doubts: Floats,
     faults: Ints,
 ) -> tuple[bool, float]:
-    widest_gap, least_typical, forgiving = facts
     powers, railed, links = _measure(samples, neighbours)
     mics = len(samples)
-    typical = np.sort(powers)[-1 if mics < 3 else -2]
-    if not typical > 0:
-        typical = powers.max()
+    greatest = second = 0.0
+    for power in powers:
+        greatest, second = max(greatest, power), max(second, min(greatest, power))
+    typical = second if mics > 2 and second > 0 else greatest
     # Sound that the array as a whole hears in step shows up any microphone that does not.
     in_step = mics > 2 and np.sum(links > _LINKED) >= max(2, mics // 2)
     if in_step and links.min() < _LINKED:
@@ -96,7 +105,7 @@ def _check(
     changed = False
     for mic in range(mics):
         fault = _OK
-        if powers[mic] < _DEAD_RATIO * max(typical, least_typical) and not (
+        if powers[mic] < _DEAD_RATIO * max(typical, _DEAD_RATIO * loudest) and not (
             in_step and links[mic] > _LINKED
         ):
             fault = _DEAD
@@ -112,7 +121,7 @@ def _check(
                 if faults[mic] == _OK:
                     faults[mic] = fault
         elif links[mic] > _LINKED or (mics == 2 and powers[mic] > 0.3 * typical > 0):
-            doubts[mic] = max(doubts[mic] - (forgiving if faults[mic] != _OK else 0.25), 0.0)
+            doubts[mic] = max(doubts[mic] - (1.0 * forgiving if faults[mic] != _OK else 0.25), 0.0)
             if doubts[mic] == 0 and faults[mic] != _OK:
                 faults[mic], changed = _OK, True
     return changed, typical

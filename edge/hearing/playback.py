@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from hearwhere.edge.conventions import Bools, Floats
+from hearwhere.edge.conventions import STEP_SAMPLES, Complexes, Floats, Records
 from hearwhere.edge.features.stft import Stft
+from hearwhere.edge.jit import kernel
 from hearwhere.edge.methods.base import Votes
 
 _FRAME, _BANDS, _BINS_A_BAND = 128, 16, 4
@@ -15,55 +16,95 @@ _RISE, _FALL = 1.15, 0.95  # so that the coupling settles at its upper quartile
 _UNTRAINED_STEPS = 8
 _DIRECTION_KEPT = 0.99
 
+_BAND = np.dtype(
+    [
+        ("floor", "f8"),
+        ("echo", "f8"),
+        ("coupling", "f8"),
+        ("trained", "i8"),
+        ("young", "?"),
+        ("own", "?"),  # whether the loudspeaker fills it in this step
+    ],
+    align=True,
+)
+
 
 class PlaybackGate:
     """Learns how loud playback comes back, and from where, so that people can talk over it."""
 
     def __init__(self) -> None:
         self._stft = Stft(2, _FRAME, _FRAME)
-        self._floor: Floats = np.full(_BANDS, np.inf)
-        self._echo: Floats = np.zeros(_BANDS)
-        self._coupling: Floats = np.zeros(_BANDS)
-        self._steps = 0
-        self._trained = np.zeros(_BANDS, int)
+        self._bands = np.zeros(_BANDS, _BAND)
+        self._bands["floor"], self._own = np.inf, self._bands["own"]
+        self._signals = np.zeros((2, STEP_SAMPLES), np.float32)
+        self._steps, self._echoing = 0, False
         self._heard_from: Floats = np.zeros(0)  # a score for each point of the grid
 
-    def own_bands(self, playback: Floats, mic: Floats) -> Bools | None:
-        """Learn from a step of each signal; which bands the loudspeaker fills, or None if none."""
-        if not (playback.any() or self._echo.any()):
-            self._floor[:] = 0
-            return None
-        spectra = self._stft(np.stack([playback, mic]))[..., : _BANDS * _BINS_A_BAND]
-        power = (np.abs(spectra) ** 2).mean(axis=1)
-        power[:, :2] = 0  # a DC offset is not sound
-        played, heard = power.reshape(2, _BANDS, -1).mean(axis=2)
-        self._floor = np.minimum(played, np.maximum(self._floor, 1e-9) * _FLOOR_RISE)
+    def learn(self, playback: Floats, mics: Floats) -> bool:
+        """Take a step of the playback channels and the microphones; whether there is any echo."""
+        if not (_mix(playback, mics, self._bands, self._signals) or self._echoing):
+            return False
         self._steps += 1
-        if self._steps > _UNTRAINED_STEPS:  # until then, the floor may be the playback itself
-            played *= played > _OVER_FLOOR * self._floor
-        self._echo = np.maximum(played, self._echo * _ECHO_DECAY * (self._echo > 0.01 * _PLAYING))
-        sounding = played > np.maximum(_PLAYING, 0.5 * self._echo)
-        ratio = heard / (self._echo + 1e-20)
-        young = self._trained < _UNTRAINED_STEPS
-        tracked = self._coupling * np.where(ratio > self._coupling, _RISE, _FALL)
-        learnt = np.where(young, np.maximum(self._coupling, ratio), tracked)
-        self._coupling = np.where(sounding, learnt, self._coupling)
-        self._trained += sounding
-        unknown = young & (self._echo.max() > _PLAYING)
-        return np.asarray(unknown | (heard < _MARGIN * self._coupling * self._echo))
+        spectra = self._stft(np.ascontiguousarray(self._signals[:, : mics.shape[1]]))
+        self._echoing = _learn(spectra, self._steps, self._bands)
+        return self._echoing
 
-    def sift(self, votes: Votes, own_bands: Bools) -> Votes:
-        """The rows that lie neither in `own_bands` nor where the loudspeaker has been heard."""
-        if len(votes.scores) == 0 or not self._echo.any():
+    def sift(self, votes: Votes) -> Votes:
+        """The rows that lie neither in bands that the echo fills, nor where it has been heard."""
+        if len(votes.scores) == 0:
             return votes
         if votes.bands is None:
-            own = np.full(len(votes.scores), own_bands.any())
+            own = np.full(len(votes.scores), self._own.any())
         else:
-            own = own_bands[np.minimum(votes.bands // _BINS_A_BAND, _BANDS - 1)]
+            own = self._own[np.minimum(votes.bands // _BINS_A_BAND, _BANDS - 1)]
         if self._heard_from.shape != votes.scores.shape[1:]:
             self._heard_from = np.zeros(votes.scores.shape[1])
         if own.all():
             self._heard_from = _DIRECTION_KEPT * self._heard_from + votes.scores.sum(axis=0)
-        if self._heard_from.any():
+        elif self._heard_from.any():
             own |= votes.scores[:, self._heard_from.argmax()] > 0.6 * votes.scores.max(axis=1)
         return votes.only(np.flatnonzero(~own))
+
+
+@kernel
+def _mix(playback: Floats, mics: Floats, bands: Records, signals: Floats) -> bool:
+    """Fill `signals` with all that is played, and one microphone; whether anything is played."""
+    signals[0], sounding = 0, False
+    for channel in playback:
+        for n in range(channel.size):
+            signals[0, n] += channel[n]
+            sounding |= channel[n] != 0
+    for n in range(mics.shape[1]):
+        signals[1, n] = mics[0, n]
+    for band in bands:
+        band.floor = band.floor if sounding else 0.0
+    return sounding
+
+
+@kernel
+def _power(spectra: Complexes, band: int) -> float:
+    total = 0.0
+    for frame in spectra:
+        for k in range(max(band * _BINS_A_BAND, 2), (band + 1) * _BINS_A_BAND):  # DC is not sound
+            total += frame[k].real ** 2 + frame[k].imag ** 2
+    return total / (len(spectra) * _BINS_A_BAND)
+
+
+@kernel
+def _learn(spectra: Complexes, steps: int, bands: Records) -> bool:
+    loudest = 0.0
+    for index in range(_BANDS):
+        band, played, heard = bands[index], _power(spectra[0], index), _power(spectra[1], index)
+        band.floor = min(played, max(band.floor, 1e-9) * _FLOOR_RISE)
+        if steps > _UNTRAINED_STEPS:  # until then, the floor may be the playback itself
+            played *= played > _OVER_FLOOR * band.floor
+        band.echo = max(played, band.echo * _ECHO_DECAY * (band.echo > 0.01 * _PLAYING))
+        band.young, ratio = band.trained < _UNTRAINED_STEPS, heard / (band.echo + 1e-20)
+        if played > max(_PLAYING, 0.5 * band.echo):
+            tracked = band.coupling * (_RISE if ratio > band.coupling else _FALL)
+            band.coupling = max(band.coupling, ratio) if band.young else tracked
+            band.trained += 1
+        band.own, loudest = heard < _MARGIN * band.coupling * band.echo, max(loudest, band.echo)
+    for band in bands:
+        band.own |= band.young and loudest > _PLAYING
+    return loudest > 0

@@ -1,5 +1,6 @@
 """What every method provides, so that fusion, tracking and outputs are written once."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,9 +12,10 @@ from hearwhere.edge.methods.error_model import ErrorModel
 from hearwhere.edge.rig.model import Part
 
 BAND_HZ = 125.0
+STEADY_SHARE = 0.3  # the `steadiness` over which a point is the background's source
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Votes:
     """A step's evidence. Each row is one piece of the sound, such as a bin, a band or a pair.
 
@@ -42,6 +44,7 @@ class Listener(ABC):
     """One method's state for one set of microphones."""
 
     grid: Grid
+    top_hz = math.inf  # above it there is no sound, only what resampling has leaked
 
     @abstractmethod
     def hear(self, samples: Floats) -> Votes:
@@ -62,9 +65,11 @@ class Listener(ABC):
         """How much of the learnt background comes from a point of the grid, from 0 to 1."""
         return 0.0
 
-    def only_background(self, votes: Votes, shares: Floats) -> bool:
-        """Whether this step was no louder than the background in the rows that have `shares`."""
-        return False
+    def drop_rattles(self, votes: Votes, shares: Floats, points: Floats, chances: Floats) -> None:  # noqa: B027
+        """Zero the `chances` of peaks that are a machine's ticks; `shares` is (peak, row).
+
+        Those are onsets too, but they come from where the machine is, and add little power.
+        """
 
     def rewind(self) -> None:
         """Go back to the start of the clip that was studied."""

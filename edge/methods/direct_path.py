@@ -3,22 +3,29 @@
 Geometry stays outside the network, so one model serves any array in any room.
 """
 
+import functools
+import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from hearwhere.edge.conventions import Floats
+from hearwhere.edge.conventions import Complexes, Floats, Ints
 from hearwhere.edge.features import steering
+from hearwhere.edge.features.background import steadiness
 from hearwhere.edge.features.direct_path import SETTINGS, STEERED_BINS, FrontEnd
 from hearwhere.edge.features.grid import direction_grid
 from hearwhere.edge.inference.backend import open_backend
 from hearwhere.edge.inference.model_file import load_model
-from hearwhere.edge.methods.base import Listener, Method, Options, Votes
+from hearwhere.edge.jit import kernel
+from hearwhere.edge.methods.base import BAND_HZ, STEADY_SHARE, Listener, Method, Options, Votes
 from hearwhere.edge.methods.error_model import model_errors
 from hearwhere.edge.rig.model import Part, Rig
 
 LEAST_LOG_WEIGHT = -4.0
-_BESIDE = 0.3
+# After this much bare background the cues' history has settled, and nothing runs until a sound.
+_SETTLING_STEPS = 12
+_WORTH_DOUBTING = 0.3  # a peak's chance
 
 
 class WeightedBins(Listener):
@@ -29,21 +36,27 @@ class WeightedBins(Listener):
     ) -> None:
         self.grid = direction_grid(part.mics, part.facing)
         self._front = FrontEnd(part.mics, self.grid, speed_of_sound)
-        self._mics, self._weigh = part.mics, weigh
-        self._chosen = np.empty(STEERED_BINS, np.int64)
-        self._scores = np.empty((STEERED_BINS, len(self.grid.points)), np.float32)
+        self._weigh = weigh
+        self._offsets_m = self.grid.leads_m(part.mics, np.diag(self.grid.acuity > 0))
+        self._rows: tuple[Any, ...] = (
+            np.empty((STEERED_BINS, len(self.grid.points)), np.float32),
+            *np.empty((2, STEERED_BINS), np.int64),
+            np.empty((STEERED_BINS, len(part.mics)), np.complex64),
+        )
+        self._first_rows = functools.cache(lambda n: Votes(*(rows[:n] for rows in self._rows)))
 
     def hear(self, samples: Floats) -> Votes:
         """See `Listener`."""
         front = self._front
-        logs = self._weigh(front(samples))[0]
-        count = steering.choose_bins(logs[0], front.loudness, LEAST_LOG_WEIGHT, self._chosen)
-        chosen, scores = self._chosen[:count], self._scores[:count]
-        if count == 0:
-            return Votes(scores)
-        steering.misfits(front.units, front.whitener.steering, chosen, scores)
-        steering.weigh_misfits(logs, chosen, scores)
-        return Votes(scores, *steering.describe_bins(front.parts, chosen))
+        front.study(samples)
+        if front.still_steps > _SETTLING_STEPS:
+            front.adapt()
+            return self._first_rows(0)
+        logs = self._weigh(front.describe())
+        if self.top_hz < math.inf:
+            front.loudness[:, int(self.top_hz / BAND_HZ) :] = 0
+        found = front.loudness, front.units, front.parts, front.whitener.steering
+        return self._first_rows(_vote(logs, *found, *self._rows))
 
     def restart(self) -> None:
         """See `Listener`."""
@@ -59,19 +72,61 @@ class WeightedBins(Listener):
 
     def steadiness(self, point: Floats) -> float:
         """See `Listener`."""
-        steps = _BESIDE * np.eye(3)[self.grid.acuity > 0]
-        leads = self.grid.leads_m(self._mics, point + np.vstack([np.zeros(3), steps, -steps]))
-        here, *beside = (self._front.background_from(own) for own in leads.T.copy())
-        # A small array's beam is wide: a fan nearby has a large share here too.
-        return here if here >= max(beside) else 0.0
+        return steadiness(*self._front.background.direction, self._offsets_m, point)
 
-    def only_background(self, votes: Votes, shares: Floats) -> bool:
+    def drop_rattles(self, votes: Votes, shares: Floats, points: Floats, chances: Floats) -> None:
         """See `Listener`."""
-        return bool(shares @ self._front.at_floor[votes.bands] > 0.5 * shares.sum())
+        assert votes.bands is not None
+        background, peaks = self._front.background, (votes.bands, shares, points, chances)
+        _drop_rattles(*peaks, background.at_floor, *background.direction, self._offsets_m)
 
     def rewind(self) -> None:
         """See `Listener`."""
         self._front.rewind()
+
+
+@kernel
+def _vote(
+    logs: Floats,
+    loudness: Floats,
+    units: Floats,
+    parts: Floats,
+    vectors: Floats,
+    scores: Floats,
+    bands: Ints,
+    times: Ints,
+    spectra: Complexes,
+) -> int:
+    chosen = np.empty(len(scores), np.int64)
+    chosen = chosen[: steering.choose_bins(logs[0, 0], loudness, LEAST_LOG_WEIGHT, chosen)]
+    steering.misfits(units, vectors, chosen, scores)
+    steering.weigh_misfits(logs[0], chosen, scores)
+    steering.describe_bins(parts, chosen, bands, times, spectra)
+    return chosen.size
+
+
+@kernel
+def _drop_rattles(
+    bands: Ints,
+    shares: Floats,
+    points: Floats,
+    chances: Floats,
+    at_floor: Floats,
+    covariance: Floats,
+    mean_power: Floats,
+    steps: Ints,
+    wavenumbers: Floats,
+    offsets_m: Floats,
+) -> None:
+    for peak in range(len(shares)):
+        if chances[peak] > _WORTH_DOUBTING:
+            quiet = 0.0
+            for row in range(bands.size):
+                quiet += shares[peak, row] * (at_floor[bands[row]] - 0.5)
+            if quiet > 0:
+                point = points[peak].copy()
+                share = steadiness(covariance, mean_power, steps, wavenumbers, offsets_m, point)
+                chances[peak] *= share <= STEADY_SHARE
 
 
 def load(rig: Rig, options: Options) -> Method:

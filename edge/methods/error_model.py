@@ -45,13 +45,6 @@ class ErrorModel:
 
     layers: tuple[Floats, Floats, Floats]
 
-    def judge(self, traits: Floats) -> Floats:
-        """For each row of `TRAITS`: the chance that it is a source, its deviation, its stretch.
-
-        The stretch undoes the pull of early echoes towards broadside.
-        """
-        return _judge(traits, *self.layers)
-
     def to_json(self) -> dict[str, Any]:
         """The form in which it is stored."""
         layers = [layer.astype(np.float64).round(5).tolist() for layer in self.layers]
@@ -99,18 +92,21 @@ def shipped_errors(method: str, model: Path | None) -> ErrorModel:
 def _dense(values: Floats, layer: Floats, least: float) -> Floats:
     out = layer[-1].copy()
     for row in range(values.size):
+        value = values[row]
         for column in range(out.size):
-            out[column] += values[row] * layer[row, column]
-    return np.asarray(np.maximum(out, np.float32(least)))
+            out[column] += value * layer[row, column]
+    for column in range(out.size):
+        out[column] = max(out[column], np.float32(least))
+    return np.asarray(out)
 
 
 @kernel
-def _judge(traits: Floats, first: Floats, second: Floats, third: Floats) -> Floats:
-    verdicts = np.empty((len(traits), 3))
+def judge(traits: Floats, first: Floats, second: Floats, third: Floats) -> tuple[float, ...]:
+    """From a peak's `TRAITS` and the layers: its chance of being a source, deviation and stretch.
+
+    The stretch undoes the pull of early echoes towards broadside.
+    """
+    out = _dense(_dense(_dense(traits, first, 0.0), second, 0.0), third, -50.0)
     low, high = SIGMA_RANGE
-    for peak in range(len(traits)):
-        out = _dense(_dense(_dense(traits[peak], first, 0.0), second, 0.0), third, -50.0)
-        verdicts[peak, 0] = 1 / (1 + np.exp(-out[0]))
-        verdicts[peak, 1] = low * (high / low) ** (1 / (1 + np.exp(-out[1])))
-        verdicts[peak, 2] = 1 + MAX_STRETCH * np.tanh(out[2])
-    return verdicts
+    sigma = low * (high / low) ** (1 / (1 + np.exp(-out[1])))
+    return 1.0 / (1 + np.exp(-out[0])), sigma, 1 + MAX_STRETCH * np.tanh(out[2])

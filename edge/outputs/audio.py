@@ -1,6 +1,6 @@
 """The audio itself, to a recording. No other output ever holds any."""
 
-from dataclasses import astuple, replace
+from dataclasses import replace
 from pathlib import Path
 
 from hearwhere.edge.capture.block import Block
@@ -21,7 +21,7 @@ class Audio(Output):
 
     def write(self, step: Step, line: bytes) -> None:
         """See `Output`."""
-        block = replace(step.evidence.block, pose=astuple(step.pose) if step.pose else None)
+        block = replace(step.evidence.block, pose=step.pose and tuple(step.pose))
         self._spool.put((block, self._steps + block.skipped))
         self._steps += block.skipped + 1
 

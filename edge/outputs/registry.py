@@ -19,12 +19,12 @@ class Entry(NamedTuple):
 OUTPUTS = {
     "log": Entry("log:Log", "FILE", "Append the lines to this file too."),
     "socket": Entry("stream:Stream", "PATH|PORT", "Serve the lines, and take poses, on a socket."),
-    "view": Entry("view.server:View", "[PORT]", "Serve a live view to browsers.", bare="8642"),
     "mcap": Entry(
         "mcap:Mcap", "FILE|FOLDER", "Write ROS 2 messages to a new MCAP file, or hourly ones."
     ),
     "odas-tracked": Entry("odas:Tracked", "[HOST:]PORT", "Send ODAS's tracked sources there."),
     "odas-potential": Entry("odas:Potential", "[HOST:]PORT", "Send its potential sources there."),
+    "view": Entry("view.server:View", "[PORT]", "Serve a live view to browsers.", bare="8642"),
     "record": Entry("audio:Audio", "FILE.wav", "Save the audio too, with the rig and poses."),
 }
 

@@ -9,6 +9,8 @@ import numpy as np
 
 from hearwhere.edge.conventions import STEP_S, Floats
 from hearwhere.edge.jit import kernel
+from hearwhere.edge.tracking.looks import over_random
+from hearwhere.edge.tracking.numerics import distance
 
 # A state is (model, column).
 POINT, RATE, P_POINT, P_BOTH, P_RATE, SHARE, TYPICAL, WEIGHT, COLUMNS = 0, 3, 6, 7, 8, 9, 10, 11, 12
@@ -24,19 +26,15 @@ _DOUBT = 2.0  # scales the odds of an outlier
 
 
 @kernel
-def start(point: Floats, sigma: float) -> Floats:
-    """The state after a first measurement."""
-    state = np.zeros((2, COLUMNS))
-    for model in range(2):
-        state[model, POINT : POINT + 3] = point
-        state[model, P_POINT], state[model, TYPICAL], state[model, WEIGHT] = (
-            sigma**2,
-            sigma,
-            sigma**-2,
-        )
+def start(state: Floats, point: Floats, sigma: float) -> None:
+    """Make `state` that after a first measurement."""
+    state[:] = 0
+    for model in state:
+        for axis in range(3):
+            model[POINT + axis] = point[axis]
+        model[P_POINT], model[TYPICAL], model[WEIGHT] = sigma**2, sigma, sigma**-2
     state[_WALKING, P_RATE] = _WALKING_RATE**2
     state[_STANDING, SHARE], state[_WALKING, SHARE] = 0.7, 0.3
-    return state
 
 
 @kernel
@@ -65,13 +63,12 @@ def predict(state: Floats) -> None:
 
 
 @kernel
-def _odds(model: Floats, point: Floats, sigma: float, acuity: Floats) -> tuple[float, float]:
-    """The density of `point` over that of a random one, and its squared normalized distance."""
+def _odds(model: Floats, point: Floats, sigma: float, acuity: Floats) -> float:
+    """The density of `point` over that of a random one."""
     variance, squared = model[P_POINT] + sigma**2, 0.0
     for axis in range(3):
         squared += ((point[axis] - model[POINT + axis]) * acuity[axis]) ** 2 / variance
-    peak = 0.76 / np.sqrt(variance) if acuity[1] == 0 else 0.5 / variance
-    return peak / (1 + squared / 8) ** 4.5, squared
+    return float(over_random(np.sqrt(variance), acuity[1] == 0) / (1 + squared / 8) ** 4.5)
 
 
 @kernel
@@ -79,8 +76,8 @@ def odds(state: Floats, point: Floats, sigma: float, acuity: Floats) -> float:
     """How much likelier `point` is from this source than from nowhere."""
     standing, walking = state[_STANDING], state[_WALKING]
     return float(
-        standing[SHARE] * _odds(standing, point, sigma, acuity)[0]
-        + walking[SHARE] * _odds(walking, point, sigma, acuity)[0]
+        standing[SHARE] * _odds(standing, point, sigma, acuity)
+        + walking[SHARE] * _odds(walking, point, sigma, acuity)
     )
 
 
@@ -90,7 +87,7 @@ def update(state: Floats, point: Floats, sigma: float, chance: float, acuity: Fl
     false = _DOUBT * (1.02 - chance)
     total = belief = 0.0
     for model in state:
-        true = chance * _odds(model, point, sigma, acuity)[0]
+        true = chance * _odds(model, point, sigma, acuity)
         model[SHARE] *= true + false
         total += model[SHARE]
         trust = true / (true + false)
@@ -104,7 +101,8 @@ def update(state: Floats, point: Floats, sigma: float, chance: float, acuity: Fl
         model[P_RATE] -= rate_gain * model[P_BOTH]
         model[P_BOTH] *= 1 - gain
         model[P_POINT] *= 1 - gain
-    state[:, SHARE] /= total
+    for model in state:
+        model[SHARE] /= total
     weight = belief / total / sigma**2
     state[0, WEIGHT] = 0.95 * state[0, WEIGHT] + weight
     state[0, TYPICAL] += weight / state[0, WEIGHT] * (sigma - state[0, TYPICAL])
@@ -127,18 +125,21 @@ def estimate(state: Floats) -> tuple[Floats, float]:
 @kernel
 def gap(state: Floats, other: Floats) -> float:
     """The distance between two states' points."""
-    return float(np.sqrt(np.sum((estimate(state)[0] - estimate(other)[0]) ** 2)))
+    return distance(estimate(state)[0], estimate(other)[0])
 
 
 @kernel
 def speed(state: Floats) -> float:
     """The point's expected speed."""
-    return float(state[_WALKING, SHARE] * np.sqrt(np.sum(state[_WALKING, RATE : RATE + 3] ** 2)))
+    walking = state[_WALKING]
+    squared = walking[RATE] ** 2 + walking[RATE + 1] ** 2 + walking[RATE + 2] ** 2
+    return float(walking[SHARE] * np.sqrt(squared))
 
 
 @kernel
 def shift(state: Floats, change: Floats, variance: float) -> None:
     """The listener itself moved, which changes the point by about `change`."""
     for model in state:
-        model[POINT : POINT + 3] += change
+        for axis in range(3):
+            model[POINT + axis] += change[axis]
         model[P_POINT] += variance

@@ -1,14 +1,15 @@
 """What can honestly be said of a source from its looks: azimuth always, position sometimes."""
 
 import math
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from hearwhere.edge.conventions import Floats
+from hearwhere.edge.conventions import Floats, Record, Records
 from hearwhere.edge.jit import kernel
 from hearwhere.edge.rig.model import Rig
 from hearwhere.edge.tracking.looks import DELAY, KIND, LINE, ORIGIN, PLACE, likelihoods
+from hearwhere.edge.tracking.numerics import covariation, distance, weighted_sum
 from hearwhere.edge.tracking.posterior import SAMPLES, rig_prior, sample_posterior
 
 _UNRESOLVED = 0.03  # a side with this much of the weight is still possible
@@ -21,18 +22,25 @@ _POOR_FIT = 0.05
 _KURTOSIS = 2.0
 _HUMILITY = 0.6  # rival fixes' odds rest on models of echoes that are only roughly right
 
+SUMMARY = np.dtype(
+    [
+        ("azimuth", "f8"),
+        ("azimuth_std", "f8"),
+        ("mirror", "f8"),  # NaN where the side is known
+        ("elevation", "f8"),
+        ("mean", "f8", 3),  # of the likelier side, even where too uncertain to report
+        ("covariance", "f8", 3),  # xx, xy and yy
+        ("evidence", "f8"),
+        ("located", "?"),  # whether there is a position to report
+    ],
+    align=True,
+)
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Fix:
+
+class Fix(NamedTuple):
     """In the rig's frame, as it stood when the fix was made."""
 
-    azimuth: float
-    azimuth_std: float
-    mirror: float | None
-    elevation: float
-    mean: Floats  # (3,) of the likelier side, even where too uncertain to report
-    covariance: Floats | None  # (2, 2); None where there is no position to report
-    evidence: float
+    summary: Record
     places: Floats  # (3, sample)
     weights: Floats
 
@@ -55,48 +63,45 @@ class Fixer:
         strained = self._has_area and _strained(looks, places, weights, self._prior)
         if strained and evidence < _OUTSIDE * sample_posterior(looks, self.open_prior)[2]:
             return None
-        mean, covariance, angles, looseness = _summarize(places, weights, self._centres)
-        azimuth, azimuth_std, mirror, elevation = angles
-        located = math.isnan(mirror) and looseness <= _loosest(looks, self._prior)
-        return Fix(
-            azimuth,
-            azimuth_std,
-            None if math.isnan(mirror) else mirror,
-            elevation,
-            mean,
-            covariance if located else None,
-            evidence,
-            places,
-            weights,
-        )
+        summary = np.empty(1, SUMMARY)[0]
+        _summarize(looks, places, weights, evidence, self._prior, self._centres, summary)
+        return Fix(summary, places, weights)
 
 
-def likeliest(rivals: list[tuple[float, Fix]]) -> Fix:
-    """The fix with the best log odds, made as uncertain as the others' chances require."""
-    top, best = max(rivals, key=lambda rival: rival[0])
-    total, variance, covariance = 0.0, 0.0, np.zeros((2, 2))
-    for odds, fix in rivals:
-        chance = math.exp(_HUMILITY * (odds - top))
-        sides = (fix.azimuth,) if fix.mirror is None else (fix.azimuth, fix.mirror)
-        turn = min(abs(math.remainder(side - best.azimuth, math.tau)) for side in sides)
-        variance += chance * (fix.azimuth_std**2 + turn**2)
-        if best.covariance is not None:
-            offset = (fix.mean - best.mean)[:2]
-            own = best.covariance if fix.covariance is None else fix.covariance
-            covariance += chance * (own + offset[:, None] * offset)
-        total += chance
-    widened = None if best.covariance is None else covariance / total
-    return replace(best, azimuth_std=math.sqrt(variance / total), covariance=widened)
+def likeliest(rivals: list[Fix], log_odds: list[float]) -> Fix:
+    """The fix with the best odds, made as uncertain as the others' chances require."""
+    best, summaries = log_odds.index(max(log_odds)), np.empty(len(rivals), SUMMARY)
+    for index, fix in enumerate(rivals):
+        summaries[index] = fix.summary
+    _widen(summaries, np.array(log_odds), best)
+    return rivals[best]._replace(summary=summaries[best])
+
+
+@kernel
+def _widen(summaries: Records, log_odds: Floats, index: int) -> None:
+    best, total, variance, xx, xy, yy = summaries[index], 0.0, 0.0, 0.0, 0.0, 0.0
+    for rival in range(len(summaries)):
+        other, chance = summaries[rival], np.exp(_HUMILITY * (log_odds[rival] - log_odds[index]))
+        turn = np.arccos(np.cos(other.azimuth - best.azimuth))
+        if not np.isnan(other.mirror):
+            turn = min(turn, np.arccos(np.cos(other.mirror - best.azimuth)))
+        variance += chance * (other.azimuth_std**2 + turn**2)
+        x, y = other.mean[0] - best.mean[0], other.mean[1] - best.mean[1]
+        own = (other if other.located else best).covariance
+        xx, yy = xx + chance * (own[0] + x * x), yy + chance * (own[2] + y * y)
+        xy, total = xy + chance * (own[1] + x * y), total + chance
+    best.azimuth_std = np.sqrt(variance / total)
+    best.covariance[0], best.covariance[1], best.covariance[2] = xx / total, xy / total, yy / total
 
 
 @kernel
 def _strained(looks: Floats, places: Floats, weights: Floats, prior: Floats) -> bool:
     """Whether keeping to the area has cost a look its fit, or has failed."""
     for axis in range(2):
-        if not prior[2 * axis] <= np.sum(places[axis] * weights) <= prior[2 * axis + 1]:
+        if not prior[2 * axis] <= weighted_sum(places[axis], weights) <= prior[2 * axis + 1]:
             return True
     for look in looks:
-        if look[KIND] != DELAY and np.sum(likelihoods(look, places) * weights) < _POOR_FIT:
+        if look[KIND] != DELAY and weighted_sum(likelihoods(look, places), weights) < _POOR_FIT:
             return True
     return False
 
@@ -106,8 +111,7 @@ def _loosest(looks: Floats, prior: Floats) -> float:
     """How loose a position may be; 0 if nothing measures range, whatever the area suggests."""
     from_height = False
     for look in looks:
-        baseline = np.sum((look[ORIGIN : ORIGIN + 3] - looks[0, ORIGIN : ORIGIN + 3]) ** 2)
-        if look[KIND] in (PLACE, DELAY) or baseline > 0.1**2:
+        if look[KIND] in (PLACE, DELAY) or distance(look[ORIGIN:], looks[0, ORIGIN:]) > 0.1:
             return _LOOSEST
         clearance = max(prior[4] - look[ORIGIN + 2], look[ORIGIN + 2] - prior[5])
         from_height |= look[KIND] != LINE and clearance > 0.3
@@ -115,83 +119,97 @@ def _loosest(looks: Floats, prior: Floats) -> float:
 
 
 @kernel
-def _moments(places: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    mean, covariance, total = np.zeros(3), np.zeros((2, 2)), weights.sum() + 1e-300
-    for row in range(3):
-        mean[row] = np.sum(places[row] * weights) / total
-    for row in range(2):
-        for column in range(2):
-            products = (places[row] - mean[row]) * (places[column] - mean[column])
-            covariance[row, column] = np.sum(products * weights) / total
-    return mean, covariance
+def _moments(places: Floats, weights: Floats) -> tuple[Floats, tuple[float, float, float]]:
+    """The mean, and the covariance as xx, xy and yy."""
+    mean, x, y = np.empty(3), places[0], places[1]
+    for axis in range(3):
+        mean[axis] = weighted_sum(places[axis], weights)
+    return mean, (
+        covariation(x, x, weights),
+        covariation(x, y, weights),
+        covariation(y, y, weights),
+    )
 
 
 @kernel
-def _angles(places: Floats, weights: Floats) -> tuple[float, float, float]:
-    """Mean azimuth from the origin, its deviation, and mean elevation."""
+def _angles(places: Floats, weights: Floats, ox: float, oy: float) -> tuple[float, float, float]:
+    """Mean azimuth from the point (ox, oy, 0), its deviation, and mean elevation."""
+    xs, ys, zs = places[0], places[1], places[2]
     x = y = level = up = 0.0
     for n in range(weights.size):
-        across = np.sqrt(places[0, n] ** 2 + places[1, n] ** 2) + 1e-12
-        share, distance = weights[n] / across, np.sqrt(across**2 + places[2, n] ** 2)
-        x, y = x + share * places[0, n], y + share * places[1, n]
-        level, up = (
-            level + weights[n] * across / distance,
-            up + weights[n] * places[2, n] / distance,
-        )
-    total, length = weights.sum() + 1e-300, np.hypot(x, y) + 1e-300
+        across = np.sqrt((xs[n] - ox) ** 2 + (ys[n] - oy) ** 2) + 1e-12
+        share, slant = weights[n] / across, weights[n] / np.sqrt(across**2 + zs[n] ** 2)
+        x, y = x + share * (xs[n] - ox), y + share * (ys[n] - oy)
+        level, up = level + slant * across, up + slant * zs[n]
+    azimuth = np.arctan2(y, x)
+    x, y = np.cos(azimuth), np.sin(azimuth)
     second = fourth = 0.0
     for n in range(weights.size):
-        across = np.sqrt(places[0, n] ** 2 + places[1, n] ** 2) + 1e-12
-        chord_squared = 2 - 2 * (x * places[0, n] + y * places[1, n]) / (length * across)
-        second += weights[n] * chord_squared / total
-        fourth += weights[n] * chord_squared**2 / total
+        across = np.sqrt((xs[n] - ox) ** 2 + (ys[n] - oy) ** 2) + 1e-12
+        chord_squared = 2 - 2 * (x * (xs[n] - ox) + y * (ys[n] - oy)) / across
+        second += weights[n] * chord_squared
+        fourth += weights[n] * chord_squared**2
     # An unknown range makes a long tail, which two plain deviations would not cover.
     chord = np.sqrt(max(second, np.sqrt(fourth / _KURTOSIS), 1e-9))
-    return np.arctan2(y, x), 2 * np.arcsin(min(chord / 2, 1.0)), np.arctan2(up, level)
+    return azimuth, 2 * np.arcsin(min(chord / 2, 1.0)), np.arctan2(up, level)
 
 
 @kernel
-def _looseness(mean: Floats, covariance: Floats, centres: Floats) -> float:
+def _looseness(mean: Floats, covariance: tuple[float, float, float], centres: Floats) -> float:
     """The ellipse's major deviation over the mean distance from the arrays."""
-    a, b, c = covariance[0, 0], covariance[0, 1], covariance[1, 1]
-    distance = np.mean(np.sqrt(np.sum((centres - mean) ** 2, axis=1)))
-    return float(np.sqrt((a + c) / 2 + np.hypot((a - c) / 2, b)) / distance)
+    (a, b, c), away = covariance, 0.0
+    for centre in centres:
+        away += distance(centre, mean) / len(centres)
+    return float(np.sqrt((a + c) / 2 + np.hypot((a - c) / 2, b)) / away)
 
 
 @kernel
-def _one_blob(places: Floats, main: Floats, other: Floats, centres: Floats) -> bool:
+def _one_blob(places: Floats, both: Floats, main: Floats, other: Floats, centres: Floats) -> bool:
     """Whether a line's two sides are only the halves of something small that lies on its axis."""
-    (mean, own), (other_mean, _) = _moments(places, main), _moments(places, other)
-    both, together = _moments(places, main + other)
-    if _looseness(both, together, centres) <= _LOOSEST:
-        return bool(np.sum((mean - other_mean) ** 2) < 16 * (own[0, 0] + own[1, 1]))
-    offsets = places - (centres.sum(axis=0) / len(centres)).reshape(3, 1)
-    azimuth, deviation, _ = _angles(offsets, main)
-    apart = np.arccos(np.cos(azimuth - _angles(offsets, other)[0]))
+    middle, together = _moments(places, both)
+    if _looseness(middle, together, centres) <= _LOOSEST:
+        mean, own = _moments(places, main)
+        return bool(distance(mean, _moments(places, other)[0]) ** 2 < 16 * (own[0] + own[2]))
+    x, y = centres[:, 0].mean(), centres[:, 1].mean()
+    azimuth, deviation, _ = _angles(places, main, x, y)
+    apart = np.arccos(np.cos(azimuth - _angles(places, other, x, y)[0]))
     return bool(apart < min(4 * deviation, _ON_AXIS))
 
 
 @kernel
+def _side(weights: Floats, first: int) -> tuple[Floats, float]:
+    """The weights with one side of a line alone, and that side's share."""
+    own, share = np.zeros(weights.size), 1e-300
+    for n in range(SAMPLES):
+        share += weights[first:][n]
+    for n in range(SAMPLES):
+        own[first:][n] = weights[first:][n] / share
+    return own, share
+
+
+@kernel
 def _summarize(
-    places: Floats, weights: Floats, centres: Floats
-) -> tuple[Floats, Floats, tuple[float, float, float, float], float]:
-    """Mean, covariance, (azimuth, its deviation, mirror or NaN, elevation), and looseness."""
-    main, mirror = weights.copy(), np.nan
+    looks: Floats,
+    places: Floats,
+    weights: Floats,
+    evidence: float,
+    prior: Floats,
+    centres: Floats,
+    summary: Record,
+) -> None:
+    main, summary.mirror, summary.evidence = weights, np.nan, evidence
     if weights.size > SAMPLES:
-        other, behind = weights.copy(), weights[SAMPLES:].sum()
-        main[SAMPLES:] = other[:SAMPLES] = 0
-        if behind > _FRONT_PREFERENCE * (1 - behind):
-            main, other = other, main
-        if other.sum() > _UNRESOLVED:
-            if _one_blob(places, main, other, centres):
+        (main, ahead), (other, behind) = _side(weights, 0), _side(weights, SAMPLES)
+        if behind > _FRONT_PREFERENCE * ahead:
+            main, other, behind = other, main, ahead
+        if behind > _UNRESOLVED:
+            if _one_blob(places, weights, main, other, centres):
                 main = weights
             else:
-                mirror = _angles(places, other)[0]
+                summary.mirror = _angles(places, other, 0.0, 0.0)[0]
     mean, covariance = _moments(places, main)
-    azimuth, deviation, elevation = _angles(places, main)
-    return (
-        mean,
-        covariance,
-        (azimuth, deviation, mirror, elevation),
-        _looseness(mean, covariance, centres),
-    )
+    for axis in range(3):
+        summary.mean[axis], summary.covariance[axis] = mean[axis], covariance[axis]
+    summary.azimuth, summary.azimuth_std, summary.elevation = _angles(places, main, 0.0, 0.0)
+    tight = _looseness(mean, covariance, centres) <= _loosest(looks, prior)
+    summary.located = tight and np.isnan(summary.mirror)

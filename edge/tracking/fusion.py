@@ -4,83 +4,97 @@ Bearings that cross are not enough: any two do. They must also have heard the sa
 shows as votes from the same times and frequencies.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from hearwhere.edge.conventions import Floats, Ints
+from hearwhere.edge.conventions import Floats, Ints, Record, Records
 from hearwhere.edge.jit import kernel
-from hearwhere.edge.tracking.looks import LINE, PRECISION, likelihoods, look_at
-from hearwhere.edge.tracking.peaks import Peak
+from hearwhere.edge.rig.schema import MAX_MICS
+from hearwhere.edge.tracking.looks import KIND, LINE, likelihoods, look_at, over_random
+from hearwhere.edge.tracking.numerics import ranking
+from hearwhere.edge.tracking.peaks import MAX_PEAKS
 from hearwhere.edge.tracking.posterior import sample_posterior
 
+MAX_SENSORS = MAX_MICS // 2
+MAX_DETECTIONS = 16
 _FAINTEST = 0.04  # chance below which a peak is not worth trying
 _FAINTEST_LEAD = 0.15
 _MISSED = 0.15  # chance that an array does not hear what another does
 _SLACK = 0.025  # for the spacing of the sampled places
 _SAME_SOUND, _SOUND_WEIGHT = 0.45, 5.0
 
-
-@dataclass(frozen=True, slots=True)
-class Detection:
-    """At most one peak from each listener."""
-
-    peaks: list[Peak]
-    chance: float
-
-
-def fuse(peaks: list[Peak], blanks: list[Floats], prior: Floats) -> list[Detection]:
-    """Group `peaks`, likeliest first. `blanks` holds each listener's `blank_look`."""
-    pool = sorted((peak for peak in peaks if peak.chance > _FAINTEST), key=lambda p: -p.chance)
-    if len(blanks) == 1:
-        return [Detection([peak], peak.chance) for peak in pool if peak.chance > _FAINTEST_LEAD]
-    detections = []
-    while pool and pool[0].chance > _FAINTEST_LEAD:
-        lead = pool.pop(0)
-        others = [peak for peak in pool if peak.sensor != lead.sensor]
-        group, support = [lead], _MISSED
-        if others:
-            looks = [
-                look_at(blanks[peak.sensor], peak.point, np.hypot(peak.sigma, _SLACK))
-                for peak in (lead, *others)
-            ]
-            odds = np.array([_odds(lead, peak) for peak in others])
-            sensors = np.array([peak.sensor for peak in others])
-            chosen, support = _companions(np.array(looks), odds, sensors, len(blanks), prior)
-            group += [others[index] for index in chosen]
-            pool = [peak for peak in pool if peak not in group]
-        # Arrays share a room's echoes and a talker's quirks, so they are not independent witnesses.
-        odds_for = lead.chance / (1.001 - lead.chance) * min(support, 10.0) ** 0.7
-        detections.append(Detection(group, odds_for / (1 + odds_for)))
-    return sorted(detections, key=lambda detection: -detection.chance)
+DETECTION = np.dtype(
+    [
+        ("chance", "f8"),
+        ("lead", "i8"),  # the listener that is surest of it
+        ("ranks", "i8", MAX_SENSORS),  # which peak of each listener it is, or -1
+    ]
+)
 
 
-def _odds(lead: Peak, peak: Peak) -> float:
+@kernel
+def fuse(peaks: Records, blanks: Floats, prior: Floats, detections: Records) -> int:
+    """Group peaks (listener, rank) into `detections`, likeliest first; return how many."""
+    count, chances = 0, np.empty(peaks.size)
+    for index in range(peaks.size):
+        chances[index] = peaks[index // MAX_PEAKS, index % MAX_PEAKS].chance
+    for index in ranking(chances):
+        if chances[index] <= _FAINTEST_LEAD or count == MAX_DETECTIONS - 1:
+            continue
+        found = detections[-1]  # the last entry is room to work in
+        found.lead, found.chance, found.ranks[:] = index // MAX_PEAKS, chances[index], -1
+        found.ranks[found.lead], chances[index] = index % MAX_PEAKS, 0
+        if len(peaks) > 1:
+            support = _add_companions(found, peaks, chances, blanks, prior)
+            # Arrays share a room's echoes and a talker's quirks, so they are not independent.
+            odds = found.chance / (1.001 - found.chance) * min(support, 10.0) ** 0.7
+            found.chance = odds / (1 + odds)
+        place, count = count, count + 1
+        while place > 0 and detections[place - 1].chance < found.chance:
+            detections[place] = detections[place - 1]
+            place -= 1
+        detections[place] = found
+    return count
+
+
+@kernel
+def _odds(lead: Record, peak: Record) -> float:
     """That `peak` is the lead's source, before geometry is considered."""
-    likeness = (
-        float(lead.signature @ peak.signature) if peak.votes.bands is not None else _SAME_SOUND
-    )
+    likeness = np.float32(0 if peak.has_signature else _SAME_SOUND)
+    for cell in range(peak.signature.size):
+        likeness += lead.signature[cell] * peak.signature[cell]
     return float(peak.chance * np.exp(_SOUND_WEIGHT * (likeness - _SAME_SOUND)))
 
 
 @kernel
-def _companions(
-    looks: Floats, odds: Floats, sensors: Ints, sensor_count: int, prior: Floats
-) -> tuple[Ints, float]:
-    """Which of `looks[1:]` agree at the best place for `looks[0]`, and how well on average."""
-    places, weights, _ = sample_posterior(looks[:1], prior)
-    ratios = np.full((sensor_count, weights.size), _MISSED)
-    choices = np.full((sensor_count, weights.size), -1)
-    for index in range(odds.size):
-        look, sensor = looks[index + 1], sensors[index]
-        # Over the density of a point drawn at random from a line or from a disc.
-        density = 0.76 * look[PRECISION] if look[0] == LINE else 0.5 * look[PRECISION] ** 2
-        fits = likelihoods(look, places)
+def _add_companions(
+    found: Record, peaks: Records, chances: Floats, blanks: Floats, prior: Floats
+) -> float:
+    """Take the free peaks that agree at the lead's best place; return how well, on average."""
+    others = [n for n in range(chances.size) if chances[n] > _FAINTEST]
+    others = [n for n in others if n // MAX_PEAKS != found.lead]
+    if not others:
+        return _MISSED
+    lead = peaks[found.lead, found.ranks[found.lead]]
+    look = look_at(blanks[found.lead], lead.point[:], np.hypot(lead.sigma, _SLACK))
+    places, weights, _ = sample_posterior(look.reshape(1, -1), prior)
+    ratios = np.full((len(peaks), weights.size), _MISSED)
+    choices: Ints = np.full((len(peaks), weights.size), -1)
+    for index in others:
+        sensor, rank = divmod(index, MAX_PEAKS)
+        peak = peaks[sensor, rank]
+        sigma = np.hypot(peak.sigma, _SLACK)
+        top = _odds(lead, peak) * over_random(sigma, blanks[sensor, KIND] == LINE)
+        fits = likelihoods(look_at(blanks[sensor], peak.point[:], sigma), places)
+        best, choice = ratios[sensor], choices[sensor]
         for n in range(weights.size):
-            ratio = odds[index] * density * fits[n]
-            if ratio > ratios[sensor, n]:
-                ratios[sensor, n], choices[sensor, n] = ratio, index
-    for sensor in range(sensor_count):
-        weights = weights * (ratios[sensor] / _MISSED)
-    chosen = choices[:, np.argmax(weights)]
-    return chosen[chosen >= 0], float(_MISSED * weights.sum() ** (1 / (sensor_count - 1)))
+            choice[n] = rank if top * fits[n] > best[n] else choice[n]
+            best[n] = max(best[n], top * fits[n])
+    for best in ratios:
+        for n in range(weights.size):
+            weights[n] *= best[n] / _MISSED
+    likeliest = np.argmax(weights)
+    for sensor in range(len(peaks)):
+        rank = choices[sensor, likeliest]
+        if rank >= 0:
+            found.ranks[sensor], chances[sensor * MAX_PEAKS + rank] = rank, 0
+    return float(_MISSED * weights.sum() ** (1 / (len(peaks) - 1)))

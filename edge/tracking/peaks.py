@@ -1,58 +1,105 @@
 """From one listener's votes to the few points that they support."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from hearwhere.edge.conventions import STEP_SAMPLES, Floats, Ints
+from hearwhere.edge.conventions import STEP_SAMPLES, Floats, Ints, Records
 from hearwhere.edge.features.grid import Grid, Kind
 from hearwhere.edge.jit import kernel
 from hearwhere.edge.methods.base import Votes
-from hearwhere.edge.methods.error_model import TRAITS, ErrorModel
+from hearwhere.edge.methods.error_model import TRAITS, ErrorModel, judge
+from hearwhere.edge.tracking.numerics import distance
 
 MAX_PEAKS = 4
 _CELLS, _CELLS_A_STEP = 512, 32
 _WEAKEST = 0.06  # of the strongest peak's height
-_NOTHING = np.zeros(0, np.int64)
+_NOTHING, _CENTRE = np.zeros(0, np.int64), np.zeros(3)
+
+# One listener's measurement of one source.
+PEAK = np.dtype(
+    [
+        ("point", "f8", 3),  # in its grid's coordinates
+        ("sigma", "f8"),
+        ("chance", "f8"),  # that it is a source, and not an echo or noise; 0 in an unused entry
+        ("signature", "f4", _CELLS),  # unit vector: where in time and frequency its votes lay
+        ("has_signature", "?"),
+    ],
+    align=True,
+)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Peak:
-    """One listener's measurement of one source."""
+class PeakFinder:
+    """Fills `peaks`, which has `MAX_PEAKS` entries, with one listener's strongest first."""
 
-    sensor: int  # which listener
-    point: Floats  # (3,) in its grid's coordinates
+    def __init__(self, grid: Grid, errors: ErrorModel, peaks: Records) -> None:
+        self._constants = (grid.points, grid.neighbours, _facts(grid), *errors.layers, peaks)
+
+    def __call__(self, votes: Votes, steps: int = 1) -> Floats:
+        """What each row of votes, gathered over `steps`, gave each peak found: (peak, row)."""
+        bands = _NOTHING if votes.bands is None else votes.bands
+        times = _NOTHING if votes.times is None else votes.times
+        return _find(votes.scores, bands, times, steps, *self._constants)
+
+
+class Peak(NamedTuple):
+    """A `PEAK` with the votes behind it, for work outside the loop."""
+
+    sensor: int
+    point: Floats
     sigma: float
-    chance: float  # that it is a source, and not an echo or noise
-    signature: Floats  # unit vector: where in time and frequency its votes lay; 0 if unknown
+    chance: float
     votes: Votes
     shares: Floats  # (row,) what each row gave it
 
 
-def find_peaks(
-    sensor: int, grid: Grid, votes: Votes, errors: ErrorModel, steps: int = 1
-) -> list[Peak]:
+def find_peaks(sensor: int, grid: Grid, votes: Votes, errors: ErrorModel, steps: int) -> list[Peak]:
     """The peaks of votes gathered over `steps`, strongest first."""
-    if len(votes.scores) == 0:
-        return []
-    points, traits, shares, signatures = describe_peaks(grid, votes, steps)
+    peaks = np.zeros(MAX_PEAKS, PEAK)
     return [
-        Peak(sensor, points[n] * stretch, sigma, chance, signatures[n], votes, shares[n])
-        for n, (chance, sigma, stretch) in enumerate(errors.judge(traits).tolist())
+        Peak(sensor, peak["point"], peak["sigma"], peak["chance"], votes, shares)
+        for shares, peak in zip(PeakFinder(grid, errors, peaks)(votes, steps), peaks, strict=False)
     ]
 
 
 def describe_peaks(grid: Grid, votes: Votes, steps: int) -> tuple[Floats, Floats, Floats, Floats]:
     """Each peak's point, its `TRAITS`, its share of each row, and its signature."""
-    return _describe(
-        votes.scores,
-        _NOTHING if votes.bands is None else votes.bands,
-        _NOTHING if votes.times is None else votes.times,
-        grid.points,
-        grid.neighbours,
-        (grid.spacing, grid.aperture_m, float(grid.mic_count), float(steps)),
-        int(grid.kind),
+    bands, times = (_NOTHING if rows is None else rows for rows in (votes.bands, votes.times))
+    return _describe(votes.scores, bands, times, steps, grid.points, grid.neighbours, _facts(grid))
+
+
+def _facts(grid: Grid) -> Floats:
+    return np.array([grid.spacing, grid.aperture_m, grid.mic_count, grid.kind])
+
+
+@kernel
+def _find(
+    scores: Floats,
+    bands: Ints,
+    times: Ints,
+    steps: int,
+    points: Floats,
+    neighbours: Ints,
+    facts: Floats,
+    first: Floats,
+    second: Floats,
+    third: Floats,
+    peaks: Records,
+) -> Floats:
+    found, traits, shares, signatures = _describe(
+        scores, bands, times, steps, points, neighbours, facts
     )
+    for peak in peaks:
+        peak.chance = 0
+    for rank in range(len(found)):
+        peak = peaks[rank]
+        peak.chance, peak.sigma, stretch = judge(traits[rank], first, second, third)
+        peak.has_signature = bands.size > 0
+        for axis in range(3):
+            peak.point[axis] = found[rank, axis] * stretch
+        for cell in range(_CELLS):
+            peak.signature[cell] = signatures[rank, cell]
+    return shares
 
 
 @kernel
@@ -60,12 +107,12 @@ def _describe(
     scores: Floats,
     bands: Ints,
     times: Ints,
+    steps: int,
     points: Floats,
     neighbours: Ints,
-    facts: tuple[float, float, float, float],
-    kind: int,
+    facts: Floats,
 ) -> tuple[Floats, Floats, Floats, Floats]:
-    spacing, aperture_m, mic_count, steps = facts
+    spacing, aperture_m, mic_count, kind = facts[0], facts[1], facts[2], facts[3]
     rows, size = scores.shape
     found, traits = np.zeros((MAX_PEAKS, 3)), np.zeros((MAX_PEAKS, len(TRAITS)), np.float32)
     shares = np.zeros((MAX_PEAKS, rows), np.float32)
@@ -75,19 +122,21 @@ def _describe(
     while count < MAX_PEAKS:
         total[:] = 0
         for row in range(rows):
-            if left[row] > 0:
+            weight = left[row]
+            if weight > 0:
                 for point in range(size):
-                    total[point] += left[row] * scores[row, point]
-        top, mean = int(np.argmax(total)), total.sum() / size
+                    total[point] += weight * scores[row, point]
+        top, mean = _top_and_mean(total)
         height = total[top] - mean
         strongest = max(strongest, height)
         if not height > max(_WEAKEST * strongest, 1e-4 * mean, 1e-12):
             break
         sharpness = _refine(total, points, neighbours, top, spacing, found[count])
-        on_offer, weighted_band = 1e-20, 0.0
+        on_offer, support, squares, weighted_band = 1e-20, 1e-20, 1e-30, 0.0
         for row in range(rows):
             fit = scores[row, top] / (best_votes[row] + np.float32(1e-20))
             shares[count, row] = left[row] * scores[row, top] * fit
+            support, squares = support + shares[count, row], squares + shares[count, row] ** 2
             on_offer += left[row] * best_votes[row]
             left[row] *= max(np.float32(0), np.float32(1) - np.float32(1.5) * fit)
             if bands.size:
@@ -95,12 +144,12 @@ def _describe(
                 cell = (bands[row] // 2 + _CELLS_A_STEP * step) % _CELLS
                 signatures[count, cell] += shares[count, row]
                 weighted_band += shares[count, row] * bands[row]
-        _to_unit_amplitudes(signatures[count])
-        support = np.float64(shares[count].sum()) + 1e-20
+        for cell in range(_CELLS):
+            signatures[count, cell] = np.sqrt(signatures[count, cell] / np.float32(support))
         nearest = 2.0
         for other in range(count):
-            nearest = min(nearest, np.sqrt(np.sum((found[other] - found[count]) ** 2)))
-        radius = np.sqrt(np.sum(found[count] ** 2)) * (kind != Kind.PLACE.value)
+            nearest = min(nearest, distance(found[other], found[count]))
+        radius = distance(found[count], _CENTRE) * (kind != Kind.PLACE.value)
         near_skew, wide_skew = _skews(total, mean, points, found[count], radius)
         values = (
             np.log(np.float64(height)),
@@ -109,7 +158,7 @@ def _describe(
             np.float64(height / strongest),
             radius,
             near_skew,
-            np.log(1 + support**2 / (np.sum(shares[count] ** 2) + 1e-30)),
+            np.log(1 + support**2 / squares),
             np.float64(total[top] / on_offer),
             float(count),
             min(nearest, 1.0),
@@ -118,7 +167,7 @@ def _describe(
             np.log(aperture_m),
             np.log(mic_count),
             1.0 * (kind == Kind.LINE.value),
-            np.log(min(steps, 16.0)),
+            np.log(min(steps, 16)),
         )
         for trait in range(len(TRAITS)):
             traits[count, trait] = values[trait]
@@ -139,10 +188,13 @@ def _row_maxima(scores: Floats) -> Floats:
 
 
 @kernel
-def _to_unit_amplitudes(powers: Floats) -> None:
-    scale = np.float32(1) / (powers.sum() + np.float32(1e-30))
-    for cell in range(powers.size):
-        powers[cell] = np.sqrt(powers[cell] * scale)
+def _top_and_mean(total: Floats) -> tuple[int, float]:
+    largest, summed, top = _row_maxima(total.reshape(1, -1))[0], np.float32(0), 0
+    for point in range(total.size):
+        summed += total[point]
+    while total[top] < largest and top < total.size - 1:
+        top += 1
+    return top, float(summed / total.size)
 
 
 @kernel

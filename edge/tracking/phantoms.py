@@ -1,29 +1,38 @@
 """Tracks that live on other sources' bearings, where those cross each other or an echo."""
 
-from hearwhere.edge.tracking.track import Track
+from hearwhere.edge.conventions import Record, Records
+from hearwhere.edge.jit import kernel
+from hearwhere.edge.tracking.fusion import MAX_SENSORS
+from hearwhere.edge.tracking.track import gap, is_active, witnesses
 
 _SHARED = 0.1  # in a listener's coordinates, about radians
 _LATELY_STEPS = 12
 _PATIENCE_STEPS, _FORGIVEN = 8, 0.3
 
 
-def is_phantom(track: Track, tracks: list[Track], step: int) -> bool:
+@kernel
+def is_phantom(track: Record, tracks: Records, step: int) -> bool:
     """Call once a step. Someone may pass through another's bearing, so the doubt must last."""
-    suspect = track.active(step) and _borrows(track, tracks, step)
+    suspect = is_active(track, step) and _borrows(track, tracks, max(step - _LATELY_STEPS, 0))
     track.doubt = track.doubt + 1 if suspect else max(track.doubt - _FORGIVEN, 0.0)
-    return track.doubt > _PATIENCE_STEPS
+    return bool(track.doubt > _PATIENCE_STEPS)
 
 
-def _borrows(track: Track, tracks: list[Track], step: int) -> bool:
+@kernel
+def _borrows(track: Record, tracks: Records, since: int) -> bool:
     """Whether it has no bearing of its own, or shares one with a track that more arrays hear."""
-    witnesses = track.heard_since(step - _LATELY_STEPS)
-    own = set(witnesses)
+    own = 0  # this and `shared` are sets of listeners, as bits
+    for sensor in range(MAX_SENSORS):
+        own |= (track.heard_by[sensor] >= since) << sensor
     for other in tracks:
-        if other is not track and other.id:
-            gaps = track.gaps(other)
-            shared = {sensor for sensor, gap in gaps.items() if gap < _SHARED}
-            if shared and len(shared) < len(gaps):  # sharing all of them is being in one place
-                if len(other.heard_since(step - _LATELY_STEPS)) > len(witnesses):
+        if other.serial != track.serial and other.id:
+            shared, apart = 0, False
+            for sensor in range(MAX_SENSORS):
+                distance = gap(track, other, sensor)
+                shared |= (distance < _SHARED) << sensor
+                apart |= distance >= _SHARED
+            if shared and apart:  # sharing all of them is being in one place
+                if witnesses(other, since) > witnesses(track, since):
                     return True
-                own -= shared
-    return not own
+                own &= ~shared
+    return own == 0

@@ -2,11 +2,8 @@
 
 import bisect
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
-import numpy as np
-
-from hearwhere.edge.conventions import Floats
 from hearwhere.edge.errors import InputError
 
 TRUSTED_GAP_S = 1.5  # between poses, beyond which the path is a guess
@@ -14,9 +11,10 @@ _COAST_S = 0.5  # a late pose is bridged at the last speed for this long
 _KEPT_S = 10.0
 _TICK_S = 2**-9  # one pose is kept of those in a tick, so that a flood fills no memory
 
+Motion = tuple[float, float, float]  # a turn about the origin, and then a shift in x and y
 
-@dataclass(frozen=True, slots=True)
-class Pose:
+
+class Pose(NamedTuple):
     """The rig's origin and heading. The deviations are those of guessing between poses."""
 
     x: float
@@ -30,27 +28,15 @@ class Pose:
         yaw_deg = math.degrees(wrapped(self.yaw))
         return {"x": round(self.x, 3), "y": round(self.y, 3), "yaw_deg": round(yaw_deg, 2)}
 
-    def turn(self) -> Floats:
-        """(3, 3), fixed from rig."""
-        cos, sin = math.cos(self.yaw), math.sin(self.yaw)
-        return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
-
-    def to_fixed(self, place: Floats) -> Floats:
-        """A place in the rig's frame, in the fixed one."""
-        return place if self is STILL else self.turn() @ place + [self.x, self.y, 0]
-
-    def covariance_to_fixed(self, covariance: Floats, place: Floats) -> Floats:
-        """Likewise for that place's covariance (2, 2)."""
-        if self is STILL:
-            return covariance
-        turn, swing = self.turn()[:2, :2], self.yaw_std * np.array([-place[1], place[0]])
-        widened = covariance + np.outer(swing, swing) + self.place_std**2 * np.eye(2)
-        return np.asarray(turn @ widened @ turn.T)
-
-    def motion_since(self, earlier: "Pose") -> tuple[Floats, Floats]:
-        """The turn and shift that take a place from the rig's earlier frame to this one."""
-        back = self.turn().T
-        return back @ earlier.turn(), back @ [earlier.x - self.x, earlier.y - self.y, 0]
+    def motion_since(self, earlier: "Pose") -> Motion:
+        """What takes a place from the rig's earlier frame to this one."""
+        cos, sin, x, y = (
+            math.cos(self.yaw),
+            math.sin(self.yaw),
+            earlier.x - self.x,
+            earlier.y - self.y,
+        )
+        return wrapped(earlier.yaw - self.yaw), cos * x + sin * y, cos * y - sin * x
 
 
 STILL = Pose(0.0, 0.0, 0.0)
@@ -75,7 +61,7 @@ class PoseTrack:
         """Take a pose, in any order."""
         if not all(map(math.isfinite, (time, x, y, yaw_deg))):
             raise InputError(f"The pose {(time, x, y, yaw_deg)} is not finite. Give numbers.")
-        self._newest = x, y, math.radians(yaw_deg)
+        self._newest = float(x), float(y), math.radians(yaw_deg)
         tick = math.floor(time / _TICK_S)
         first = bisect.bisect(self._rows, (tick * _TICK_S,))
         taken = first < len(self._rows) and self._rows[first][0] < (tick + 1) * _TICK_S

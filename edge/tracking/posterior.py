@@ -24,6 +24,13 @@ from hearwhere.edge.tracking.looks import (
     PRECISION,
     likelihoods,
 )
+from hearwhere.edge.tracking.numerics import (
+    copy_into,
+    covariation,
+    quick_cos_sin,
+    quick_exp,
+    weighted_sum,
+)
 
 SAMPLES = 192  # for each side of a line
 _ROUNDS, _ENOUGH, _FEWEST = 10, 30, 10  # the last two are effective sample sizes
@@ -33,7 +40,7 @@ _AREA_EDGE_M, _HEIGHT_EDGE_M = 0.05, 0.04
 
 # Roberts' additive sequence, with each point's mirror image so that symmetric cases stay so.
 _HALF = (0.5 + np.outer(1.2207440846 ** -np.arange(1.0, 4.0), np.arange(1, SAMPLES // 2 + 1))) % 1
-_UNIFORM = np.hstack([_HALF, 1 - _HALF])
+_UNIFORM = np.ascontiguousarray(np.hstack([_HALF, 1 - _HALF]))
 _NORMAL = np.vectorize(NormalDist().inv_cdf)(_UNIFORM)
 _NORMAL_VOLUMES = np.exp(0.5 * (_NORMAL**2).sum(axis=0)) * (2 * np.pi) ** 1.5
 
@@ -75,9 +82,8 @@ def sample_posterior(looks: Floats, prior: Floats) -> tuple[Floats, Floats, floa
     anchor = looks[anchor_of(looks)]
     sides = 2 if anchor[KIND] == LINE else 1
     places, weights = np.empty((3, sides * SAMPLES)), np.zeros(sides * SAMPLES)
-    cubes, volumes = np.empty((sides, 3, SAMPLES)), np.ones((sides, SAMPLES))
-    cubes[:] = _UNIFORM
-    settled = np.zeros(sides, np.bool_)
+    cubes, volumes = [_UNIFORM.copy() for _ in range(sides)], np.ones((sides, SAMPLES))
+    settled, totals = np.zeros(sides, np.bool_), np.zeros(sides)
     for turn in range(_ROUNDS):
         for side in range(sides):
             if settled[side]:
@@ -86,124 +92,155 @@ def sample_posterior(looks: Floats, prior: Floats) -> tuple[Floats, Floats, floa
             for look in looks:
                 densities *= likelihoods(look, own)
             found = densities * volumes[side]
-            settled[side] = not found.sum() > 0 or _effective_size(found) >= _ENOUGH
-            if turn == 0 or found.sum() > 0:
-                places[:, side * SAMPLES : (side + 1) * SAMPLES] = own
-                weights[side * SAMPLES : (side + 1) * SAMPLES] = found
+            total, size = _tally(found)
+            settled[side] = not total > 0 or size >= _ENOUGH
+            if turn == 0 or total > 0:
+                totals[side] = total
+                copy_into(weights[side * SAMPLES :], found)
+                for axis in range(3):
+                    copy_into(places[axis, side * SAMPLES :], own[axis])
             if not settled[side]:
-                searching = _effective_size(found) < _FEWEST / 2
-                cubes[side], volumes[side] = _narrow(cubes[side], densities if searching else found)
+                _narrow(cubes[side], densities if size < _FEWEST / 2 else found, volumes[side])
         # A side far behind is given up, but not before it has had its chances.
-        hopeless = weights.sum() * (1e-9, 1e-6, 1e-4)[min(turn, 2)] ** (1 + len(looks) / 20)
+        hopeless = totals.sum() * (1e-9, 1e-6, 1e-4)[min(turn, 2)] ** (1 + len(looks) / 20)
         for side in range(sides):
-            settled[side] |= weights[side * SAMPLES : (side + 1) * SAMPLES].sum() < hopeless
-        if settled.all():
+            settled[side] |= totals[side] < hopeless
+        if settled[0] and settled[-1]:
             break
-    total = weights.sum()
-    # Clipped, so that a sample that never settled does not pass for certainty.
-    return places, _clipped(weights) if total > 0 else weights, total / SAMPLES
+    if totals.sum() > 0:
+        _clip(weights)  # so that a sample that never settled does not pass for certainty
+    return places, weights, totals.sum() / SAMPLES
 
 
 @kernel
-def _clipped(weights: Floats) -> Floats:
-    """Normalized. Where only a few points count, the heaviest are made equal."""
-    if _effective_size(weights) < _FEWEST:
-        ceiling = np.partition(weights, weights.size - _FEWEST)[-_FEWEST]
-        weights = np.minimum(weights, ceiling if ceiling > 0 else weights.max())
-    return np.asarray(weights / weights.sum())
+def _clip(weights: Floats) -> None:
+    """Normalize. Where only a few points count, the heaviest are made equal."""
+    if _tally(weights)[1] < _FEWEST:
+        heaviest = np.zeros(_FEWEST)
+        for weight in weights:
+            rank = _FEWEST - 1
+            if weight > heaviest[rank]:
+                while rank > 0 and heaviest[rank - 1] < weight:
+                    heaviest[rank] = heaviest[rank - 1]
+                    rank -= 1
+                heaviest[rank] = weight
+        ceiling = heaviest[-1] if heaviest[-1] > 0 else heaviest[0]
+        for n in range(weights.size):
+            weights[n] = min(weights[n], ceiling)
+    scale = 1 / _tally(weights)[0]
+    for n in range(weights.size):
+        weights[n] *= scale
 
 
 @kernel
-def _effective_size(weights: Floats) -> float:
-    scaled = weights / weights.max()
-    return float(scaled.sum() ** 2 / np.sum(scaled * scaled))
+def _tally(weights: Floats) -> tuple[float, float]:
+    """The sum, and the effective sample size."""
+    total = squares = 0.0
+    for n in range(weights.size):
+        total += weights[n]
+    total *= total > 1e-290  # below that, its reciprocal would overflow
+    for n in range(weights.size):
+        squares += (weights[n] / total) ** 2
+    return total, 1 / squares
 
 
 @kernel
-def _narrow(cube: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """A Gaussian sample about the weighted one, and the volume that each point stands for."""
-    weights = _clipped(weights)
+def _narrow(cube: Floats, weights: Floats, volumes: Floats) -> None:
+    """Make `cube` a Gaussian sample about its weighted self, with the volume of each point."""
+    _clip(weights)
     mean, lower = np.zeros(3), np.zeros((3, 3))
     for row in range(3):
-        mean[row] = np.sum(cube[row] * weights)
+        mean[row] = weighted_sum(cube[row], weights)
         for column in range(row + 1):
-            spread = np.sum((cube[row] - mean[row]) * (cube[column] - mean[column]) * weights)
-            spread = 1.7 * spread - np.sum(lower[row, :column] * lower[column, :column])
+            spread = 1.7 * covariation(cube[row], cube[column], weights)
+            spread -= weighted_sum(lower[row], lower[column, :column])
             if row == column:
                 lower[row, row] = np.sqrt(max(spread, 1e-9))
             else:
                 lower[row, column] = spread / lower[column, column]
-    narrowed = np.empty_like(cube)
     for row in range(3):
-        narrowed[row] = mean[row]
-        for column in range(row + 1):
-            narrowed[row] += lower[row, column] * _NORMAL[column]
-    return narrowed, _NORMAL_VOLUMES * (lower[0, 0] * lower[1, 1] * lower[2, 2])
+        centre, a, b, c = mean[row], lower[row, 0], lower[row, 1], lower[row, 2]
+        for n in range(SAMPLES):
+            cube[row, n] = centre + a * _NORMAL[0, n] + b * _NORMAL[1, n] + c * _NORMAL[2, n]
+    volume = lower[0, 0] * lower[1, 1] * lower[2, 2]
+    for n in range(SAMPLES):
+        volumes[n] = _NORMAL_VOLUMES[n] * volume
 
 
 @kernel
 def _place(anchor: Floats, side: float, prior: Floats, cube: Floats) -> tuple[Floats, Floats]:
     """Map points of the unit cube to places that `anchor` allows, each with its prior weight."""
-    reach = _WINDOW_SIGMAS / anchor[PRECISION]
-    ranges = _NEAREST_M * np.exp(cube[2] * np.log(prior[7] / _NEAREST_M))
-    if anchor[KIND] == LINE:
-        offsets, weights = _on_cone(anchor, side, reach, prior, cube, ranges)
-    elif anchor[KIND] == PLACE:
-        offsets, weights = np.empty((3, SAMPLES)), np.ones(SAMPLES)
-        for axis in range(2):
-            offsets[axis] = PLACE_SCALE_M * (anchor[POINT + axis] + reach * (2 * cube[axis] - 1))
-        offsets[2] = prior[4] + cube[2] * (prior[5] - prior[4]) - anchor[ORIGIN + 2]
-        ranges[:] = 1
-    else:
-        offsets, weights = _on_rays(anchor, prior, cube, ranges)
-    for n in range(SAMPLES):
-        weights[n] *= ranges[n] / (1 + (ranges[n] / prior[6]) ** 2) ** 2
-    for axis in range(3):
-        low, high = prior[2 * axis], prior[2 * axis + 1]
-        edge = _AREA_EDGE_M if axis < 2 else _HEIGHT_EDGE_M
+    reach, ranges = _WINDOW_SIGMAS / anchor[PRECISION], np.ones(SAMPLES)
+    offsets, weights = np.empty((3, SAMPLES)), np.ones(SAMPLES)
+    if anchor[KIND] == PLACE:
         for n in range(SAMPLES):
-            offsets[axis, n] += anchor[ORIGIN + axis]
-            beyond = max(low - offsets[axis, n], offsets[axis, n] - high, 0.0) / edge
-            # A measured elevation may overrule the assumed height.
-            inside = 1 / (1 + beyond * beyond / 8) ** 4 + (1e-7 if axis == 2 else prior[8])
-            weights[n] *= inside * (0 <= cube[axis, n] <= 1)
+            for axis in range(2):
+                offset = anchor[POINT + axis] + reach * (2 * cube[axis, n] - 1)
+                offsets[axis, n] = PLACE_SCALE_M * offset
+            offsets[2, n] = prior[4] + cube[2, n] * (prior[5] - prior[4]) - anchor[ORIGIN + 2]
+    else:
+        log_span = np.log(prior[7] / _NEAREST_M)
+        for n in range(SAMPLES):
+            ranges[n] = _NEAREST_M * quick_exp(cube[2, n] * log_span)
+        if anchor[KIND] == LINE:
+            directions = _on_cone(anchor, side, reach, prior, cube, ranges, weights)
+        else:
+            directions = _on_rays(anchor, prior, cube, ranges, weights)
+        for axis in range(3):
+            a, b, c = anchor[AXES + axis], anchor[AXES + 3 + axis], anchor[AXES + 6 + axis]
+            for n in range(SAMPLES):
+                along = a * directions[0, n] + b * directions[1, n] + c * directions[2, n]
+                offsets[axis, n] = ranges[n] * along
+    typical = prior[6]
+    for n in range(SAMPLES):
+        weights[n] *= ranges[n] / (1 + (ranges[n] / typical) ** 2) ** 2
+    for axis in range(3):
+        low, high, origin = prior[2 * axis], prior[2 * axis + 1], anchor[ORIGIN + axis]
+        # A measured elevation may overrule the assumed height.
+        edge, outside = (_AREA_EDGE_M, prior[8]) if axis < 2 else (_HEIGHT_EDGE_M, 1e-7)
+        for n in range(SAMPLES):
+            offsets[axis, n] = place = offsets[axis, n] + origin
+            beyond = max(low - place, place - high, 0.0) / edge
+            inside = 1 / (1 + beyond * beyond / 8) ** 4 + outside
+            weights[n] *= inside * ((cube[axis, n] >= 0) & (cube[axis, n] <= 1))
     return offsets, weights
 
 
 @kernel
 def _on_cone(
-    anchor: Floats, side: float, reach: float, prior: Floats, cube: Floats, ranges: Floats
-) -> tuple[Floats, Floats]:
-    """The cube's axes are the cone's angle, the height and the range."""
-    along, front, third = (
-        anchor[AXES : AXES + 3],
-        anchor[AXES + 3 : AXES + 6],
-        anchor[AXES + 6 : POINT],
-    )
+    anchor: Floats,
+    side: float,
+    reach: float,
+    prior: Floats,
+    cube: Floats,
+    ranges: Floats,
+    weights: Floats,
+) -> Floats:
+    """Directions along the anchor's axes. The cube's are the cone's angle, height and range."""
     cosine = min(max(anchor[POINT], -1.0), 1.0)
     # Measured from the nearer end of the line, as sin(angle / 2), which is regular at end-fire.
     end = 1.0 if cosine >= 0 else -1.0
     first = np.sqrt(max(1 - abs(cosine) - reach, 0.0) / 2)
     span = np.sqrt(min(1 - abs(cosine) + reach, 2.0) / 2) - first
-    offsets, weights = np.empty((3, SAMPLES)), np.empty(SAMPLES)
+    lowest, heights = prior[4] - anchor[ORIGIN + 2], prior[5] - prior[4]
+    tilt, upright = anchor[AXES + 2], anchor[AXES + 8] + 1e-12
+    directions = np.empty((3, SAMPLES))
     for n in range(SAMPLES):
         half = first + span * cube[0, n]
         u = end * (1 - 2 * half * half)
-        rise = (prior[4] + cube[1, n] * (prior[5] - prior[4]) - anchor[ORIGIN + 2]) / ranges[n]
-        w = (rise - u * along[2]) / (third[2] + 1e-12)
+        w = ((lowest + cube[1, n] * heights) / ranges[n] - u * tilt) / upright
         lateral_squared = 1 - u * u - w * w
         v = np.sqrt(max(lateral_squared, 0.0))
         weights[n] = span * abs(half) / max(v, 0.12 * abs(w), 1e-3) * (lateral_squared >= 0)
-        for axis in range(3):
-            offsets[axis, n] = ranges[n] * (
-                u * along[axis] + side * v * front[axis] + w * third[axis]
-            )
-    return offsets, weights
+        directions[0, n], directions[1, n], directions[2, n] = u, side * v, w
+    return directions
 
 
 @kernel
-def _on_rays(anchor: Floats, prior: Floats, cube: Floats, ranges: Floats) -> tuple[Floats, Floats]:
-    """The cube's axes are the angles about and above the array's plane, and the range."""
+def _on_rays(
+    anchor: Floats, prior: Floats, cube: Floats, ranges: Floats, weights: Floats
+) -> Floats:
+    """Likewise. The cube's axes are the angles about and above the array's plane, and the range."""
     x, y, z = anchor[POINT], anchor[POINT + 1], anchor[POINT + 2]
     radius, reach = np.hypot(x, y), _WINDOW_SIGMAS / anchor[PRECISION + 1]
     half_turn = np.arcsin(reach / radius) if reach < radius else np.pi
@@ -214,16 +251,11 @@ def _on_rays(anchor: Floats, prior: Floats, cube: Floats, ranges: Floats) -> tup
         reach = _WINDOW_SIGMAS / anchor[PRECISION + 2]
         low = max(np.arctan2(z, radius) - reach, -np.pi / 2)
         high = min(np.arctan2(z, radius) + reach, np.pi / 2)
-    offsets, weights = np.empty((3, SAMPLES)), np.empty(SAMPLES)
+    directions = np.empty((3, SAMPLES))
     centre, thickness = np.arctan2(y, x), prior[5] - prior[4] + 2 * _HEIGHT_EDGE_M
     for n in range(SAMPLES):
-        about, above = centre + half_turn * (2 * cube[0, n] - 1), low + (high - low) * cube[1, n]
-        level = np.cos(above)
-        a, b, c = level * np.cos(about), level * np.sin(about), np.sin(above)
-        for axis in range(3):
-            direction = (
-                a * anchor[AXES + axis] + b * anchor[AXES + 3 + axis] + c * anchor[AXES + 6 + axis]
-            )
-            offsets[axis, n] = ranges[n] * direction
+        cos, sin = quick_cos_sin(centre + half_turn * (2 * cube[0, n] - 1))
+        level, up = quick_cos_sin(low + (high - low) * cube[1, n])
+        directions[0, n], directions[1, n], directions[2, n] = level * cos, level * sin, up
         weights[n] = abs(level) * half_turn * (high - low) * ranges[n] / thickness
-    return offsets, weights
+    return directions

@@ -1,22 +1,23 @@
 """A source as users see it."""
 
-import math
 from dataclasses import dataclass
+from math import isnan
 
 import numpy as np
 
-from hearwhere.edge.conventions import Floats
-from hearwhere.edge.jit import kernel
+from hearwhere.edge.conventions import Floats, Record
+from hearwhere.edge.jit import exact_kernel, kernel
 from hearwhere.edge.rig.model import Rig
 from hearwhere.edge.tracking.fix import Fix
-from hearwhere.edge.tracking.looks import AXES, KIND, ORIGIN, PLACE, POINT, PRECISION
+from hearwhere.edge.tracking.looks import ARRAY, AXES, KIND, ORIGIN, PLACE, POINT, PRECISION
 from hearwhere.edge.tracking.poses import STILL, Pose
 
 MAX_SOURCES = 4
 _WHOLE_SIDE_DEG = 150.0
+_BEARINGS = 10  # the numbers before them
 
 
-@dataclass(slots=True)
+@dataclass
 class Source:
     """One entry of a line's `sources`; docs/localize.md describes the fields."""
 
@@ -32,66 +33,108 @@ class Source:
     bearings: dict[str, float]
 
 
-def is_masked(rig: Rig, fix: Fix) -> bool:
-    """Whether the rig file says to ignore this direction.
+class Describer:
+    """Turns one rig's fixes into sources, by way of numbers that can be kept for later steps."""
+
+    def __init__(self, rig: Rig) -> None:
+        self._names, self._sees_elevation = [array.name for array in rig.arrays], rig.sees_elevation
+        self._centres = np.array([array.centre for array in rig.arrays])
+        self._masks_deg = np.array(rig.masks_deg, np.float64).reshape(-1, 2)
+
+    def numbers(self, fix: Fix, looks: Floats, pose: Pose = STILL) -> list[float]:
+        """Empty if the rig masks that direction. The looks give each array's bearing."""
+        found = _numbers(fix.summary, looks, self._centres, self._masks_deg, *pose)
+        return found.tolist()  # type: ignore[no-any-return]
+
+    def source(self, id_: int, active: bool, confidence: float, numbers: list[float]) -> Source:
+        """A new object each time, which its taker may change."""
+        azimuth, deviation, mirror, elevation, x, y, z, xx, xy, yy, *bearings = numbers
+        return Source(
+            id_,
+            active,
+            confidence,
+            azimuth,
+            deviation,
+            None if isnan(mirror) else mirror,
+            elevation if self._sees_elevation else None,
+            None if isnan(x) else [x, y, z],
+            None if isnan(x) else [[xx, xy], [xy, yy]],
+            {name: own for name, own in zip(self._names, bearings) if not isnan(own)},  # noqa: B905
+        )
+
+
+@kernel
+def _numbers(
+    fix: Record,
+    looks: Floats,
+    centres: Floats,
+    masks_deg: Floats,
+    x: float,
+    y: float,
+    yaw: float,
+    yaw_std: float,
+    place_std: float,
+) -> Floats:
+    azimuth, mirror = _unmasked(fix.azimuth, fix.mirror, masks_deg)
+    if np.isnan(azimuth):
+        return np.empty(0)
+    out = np.full(_BEARINGS + len(centres), np.nan)
+    out[0], out[2] = _degrees(azimuth + yaw), _degrees(mirror + yaw)
+    out[1] = rounded(np.degrees(np.hypot(fix.azimuth_std, yaw_std)), 1e2)
+    out[3] = rounded(np.degrees(fix.elevation), 1e2)
+    if fix.located:
+        cos, sin, ahead, left = np.cos(yaw), np.sin(yaw), fix.mean[0], fix.mean[1]
+        out[4] = rounded(x + cos * ahead - sin * left, 1e3)
+        out[5] = rounded(y + sin * ahead + cos * left, 1e3)
+        out[6] = rounded(fix.mean[2], 1e3)
+        xx = fix.covariance[0] + (yaw_std * left) ** 2 + place_std**2
+        xy = fix.covariance[1] - yaw_std**2 * ahead * left
+        yy = fix.covariance[2] + (yaw_std * ahead) ** 2 + place_std**2
+        out[7] = rounded(cos * cos * xx - 2 * cos * sin * xy + sin * sin * yy, 1e7)
+        out[8] = rounded(cos * sin * (xx - yy) + (cos * cos - sin * sin) * xy, 1e7)
+        out[9] = rounded(sin * sin * xx + 2 * cos * sin * xy + cos * cos * yy, 1e7)
+    if len(centres) == 1 and abs(centres[0, 0]) + abs(centres[0, 1]) < 1e-3:
+        out[_BEARINGS] = _degrees(azimuth) if len(looks) else np.nan
+    else:
+        for array in range(len(centres)):
+            out[_BEARINGS + array] = _degrees(_own_azimuth(looks, array, centres[array], fix.mean))
+    return out
+
+
+@kernel
+def _unmasked(azimuth: float, mirror: float, masks_deg: Floats) -> tuple[float, float]:
+    """The azimuth to report, or NaN, and its mirror.
 
     A line cannot tell a masked fan from its mirror image, so a mask hides both. Only a mask over
     most of one side says that sources are on the other.
     """
-    for start, end in rig.masks_deg:
-        width = (end - start) % 360
-        if _in(fix.azimuth, start, width):
-            return fix.mirror is None or width < _WHOLE_SIDE_DEG or _in(fix.mirror, start, width)
-        if fix.mirror is not None and width < _WHOLE_SIDE_DEG and _in(fix.mirror, start, width):
-            return True
-    return False
+    for mask in masks_deg:
+        start, width = mask[0], (mask[1] - mask[0]) % 360
+        hides_mirror = (np.degrees(mirror) - start) % 360 <= width
+        if (np.degrees(azimuth) - start) % 360 <= width:
+            if np.isnan(mirror) or width < _WHOLE_SIDE_DEG or hides_mirror:
+                return np.nan, mirror
+            return mirror, azimuth
+        if hides_mirror and width < _WHOLE_SIDE_DEG:
+            return np.nan, mirror
+    return azimuth, mirror
 
 
-def _in(azimuth: float, start_deg: float, width_deg: float) -> bool:
-    return (math.degrees(azimuth) - start_deg) % 360 <= width_deg
-
-
-def describe(
-    rig: Rig, fix: Fix, looks_by_array: dict[int, list[Floats]], pose: Pose = STILL
-) -> Source:
-    """The source at `fix`, with id 1 and full confidence. The looks give each array's bearing."""
-    azimuth, mirror = fix.azimuth, fix.mirror
-    if mirror is not None and any(_in(azimuth, a, (b - a) % 360) for a, b in rig.masks_deg):
-        azimuth, mirror = mirror, azimuth
-    position = covariance = None
-    if fix.covariance is not None:
-        position = [round(value, 3) for value in pose.to_fixed(fix.mean).tolist()]
-        covariance = pose.covariance_to_fixed(fix.covariance, fix.mean).round(7).tolist()
-    bearings = {}
-    for index, looks in sorted(looks_by_array.items()):
-        array = rig.arrays[index]
-        if len(rig.arrays) == 1 and abs(array.centre[0]) + abs(array.centre[1]) < 1e-3:
-            bearings[array.name] = _degrees(azimuth)
-        else:
-            bearings[array.name] = _degrees(_own_azimuth(np.array(looks), array.centre, fix.mean))
-    return Source(
-        id=1,
-        active=True,
-        confidence=1.0,
-        azimuth_deg=_degrees(azimuth + pose.yaw),
-        azimuth_std_deg=round(math.degrees(math.hypot(fix.azimuth_std, pose.yaw_std)), 2),
-        mirror_deg=None if mirror is None else _degrees(mirror + pose.yaw),
-        elevation_deg=round(math.degrees(fix.elevation), 2) if rig.sees_elevation else None,
-        position=position,
-        covariance=covariance,
-        bearings=bearings,
-    )
-
-
-def _degrees(azimuth: float) -> float:
-    return round(180 - (180 - math.degrees(azimuth)) % 360, 2)
+@exact_kernel
+def rounded(value: float, scale: float) -> float:
+    return float(np.rint(value * scale) / scale + 0.0)
 
 
 @kernel
-def _own_azimuth(looks: Floats, centre: Floats, place: Floats) -> float:
+def _degrees(azimuth: float) -> float:
+    return rounded(180 - (180 - np.degrees(azimuth)) % 360, 1e2)
+
+
+@kernel
+def _own_azimuth(looks: Floats, array: int, centre: Floats, place: Floats) -> float:
     """The azimuth from `centre` that best fits an array's own looks, at `place`'s range and height.
 
-    Gauss-Newton from `place`'s azimuth, which also picks a line's side.
+    Gauss-Newton from `place`'s azimuth, which also picks a line's side. NaN if it has no look.
     """
     level = np.hypot(place[0] - centre[0], place[1] - centre[1])
     azimuth = np.arctan2(place[1] - centre[1], place[0] - centre[0])
@@ -99,17 +142,16 @@ def _own_azimuth(looks: Floats, centre: Floats, place: Floats) -> float:
         x, y = level * np.cos(azimuth), level * np.sin(azimuth)
         pull = stiffness = 0.0
         for look in looks:
-            if look[KIND] == PLACE:
+            if look[KIND] == PLACE:  # which speaks for every array
                 return float(azimuth)
             dx, dy = centre[0] + x - look[ORIGIN], centre[1] + y - look[ORIGIN + 1]
             dz = place[2] - look[ORIGIN + 2]
             distance = np.sqrt(dx * dx + dy * dy + dz * dz) + 1e-9
-            for axis in range(3):
+            for axis in range(3 * (look[ARRAY] == array)):
                 a, b, c = look[AXES + 3 * axis : AXES + 3 * axis + 3]
                 weight, slope = look[PRECISION + axis] ** 2, (b * x - a * y) / distance
-                pull += (
-                    weight * slope * (look[POINT + axis] - (a * dx + b * dy + c * dz) / distance)
-                )
+                surprise = look[POINT + axis] - (a * dx + b * dy + c * dz) / distance
+                pull += weight * slope * surprise
                 stiffness += weight * (slope * slope + 0.02)  # damped, for end-fire
         azimuth += pull / stiffness
     return float(azimuth)

@@ -1,145 +1,181 @@
-"""One source over time."""
+"""One source over time, as a record that kernels keep from step to step.
+
+Each listener's view is filtered on its own, and the fix is made afresh from those. So a range that
+nothing measures stays unknown, however long the source is heard.
+"""
 
 import math
 
 import numpy as np
 
-from hearwhere.edge.conventions import STEP_S, STEP_SAMPLES, Floats
+from hearwhere.edge.conventions import STEP_S, Floats, Record, Records
+from hearwhere.edge.jit import kernel
 from hearwhere.edge.tracking import bearing_filter
-from hearwhere.edge.tracking.fix import Fix
-from hearwhere.edge.tracking.fusion import Detection
-from hearwhere.edge.tracking.looks import expectation, look_at
-from hearwhere.edge.tracking.sensors import Sensors
-from hearwhere.edge.tracking.viewpoints import Viewpoints, carry
+from hearwhere.edge.tracking.fusion import MAX_SENSORS
+from hearwhere.edge.tracking.looks import COLUMNS, POINT, PRECISION, expected, look_at, moments
+from hearwhere.edge.tracking.numerics import copy_into
 
+NEVER = -(1 << 40)
 _ACTIVE_STEPS = round(0.55 / STEP_S)
 _CREDIT_KEPT = math.exp(-STEP_S / 0.4)
 _TOLL = 0.8  # so that a run of middling peaks, as echoes give, adds up to little
 _BELIEVED, _WAKING_CREDIT = 0.7, 0.8
 _WALKING_PACE = 0.08  # in a listener's coordinates: about radians a second
-_DELAYS_KEPT = 0.85
 _STALE_STEPS = round(3.0 / STEP_S)  # behind the other listeners
-_RELOCATE_STEPS = 8  # in silence, to let the stated uncertainty grow
+IDLE_STEPS = 8  # between fixes in silence, which let the stated uncertainty grow
+_WIDENING = 0.15  # of a look's deviation, which is worth a new fix
+
+TRACK = np.dtype(
+    [
+        ("serial", "i8"),  # counts trials too
+        ("id", "i8"),  # 0 until confirmed
+        ("credit", "f8"),  # recent evidence that the source is real, in nats
+        ("doubt", "f8"),  # steps in which it looked like a phantom
+        ("pace", "f8"),
+        ("born", "i8"),  # this and the next three are steps
+        ("heard", "i8"),
+        ("walked", "i8"),
+        ("heard_by", "i8", MAX_SENSORS),  # NEVER for a listener with no filter
+        ("detection", "i8"),  # that it took in this step, or -1
+        ("filters", "f8", (MAX_SENSORS, 2, bearing_filter.COLUMNS)),
+        ("foreseen", "f8", (MAX_SENSORS, 4)),  # by the fix: a point and its deviation, or zeros
+        ("looks", "f8", (MAX_SENSORS, COLUMNS)),  # that the fix was made from
+        ("look_count", "i8"),
+        ("renewed", "i8"),  # the step of those looks
+        ("reported", "?"),  # its fix is in the area, and not masked
+        ("background", "?"),  # the steady background comes from it, if that was asked in this step
+    ],
+    align=True,
+)
 
 
-class Track:
-    """Each listener's view is filtered on its own, and the fix is made afresh from those.
+@kernel
+def begin(track: Record, serial: int, step: int) -> None:
+    """Make `track` a new trial, with no filters yet."""
+    track.serial, track.id, track.credit, track.doubt, track.pace = serial, 0, 0.0, 0.0, 0.0
+    track.born = track.heard = step
+    track.walked, track.look_count, track.reported, track.background = NEVER, 0, False, False
+    for sensor in range(MAX_SENSORS):
+        track.heard_by[sensor], track.foreseen[sensor, 3] = NEVER, 0.0
 
-    So a range that nothing measures stays unknown, however long the source is heard.
-    """
 
-    def __init__(self, sensors: Sensors, step: int) -> None:
-        self.id = 0  # until confirmed
-        self.credit = 0.0  # recent evidence that the source is real, in nats
-        self.doubt = 0.0  # steps in which it looked like a phantom
-        self.born = self.heard = step
-        self.walked = -math.inf  # the last step in which it was seen to move
-        self.fix: Fix | None = None
-        self.looks: dict[int, Floats] = {}
-        self.filters: dict[int, Floats] = {}
-        self._sensors = sensors
-        self._heard_by: dict[int, int] = {}
-        self._delays = sensors.delays()
-        self._viewpoints = Viewpoints()
-        self._updated = self._located = step
-        self._changed = False
+@kernel
+def is_active(track: Record, step: int) -> bool:
+    """Whether it is sounding, pauses between words included."""
+    return bool(step - track.heard <= _ACTIVE_STEPS)
 
-    def active(self, step: int) -> bool:
-        """Whether it is sounding, pauses between words included."""
-        return step - self.heard <= _ACTIVE_STEPS
 
-    def rewire(self, sensors: Sensors) -> None:
-        """Carry on with listeners that have lost or regained microphones."""
-        for sensor, (old, new) in enumerate(zip(self._sensors.grids, sensors.grids, strict=True)):
-            if old.kind != new.kind or not np.allclose(old.axes, new.axes, atol=0.02):
-                self.filters.pop(sensor, None)
-                self._heard_by.pop(sensor, None)
-        self._sensors, self._delays = sensors, sensors.delays()
+@kernel
+def witnesses(track: Record, since: int) -> int:
+    """How many listeners have heard it since a step."""
+    count = 0
+    for sensor in range(MAX_SENSORS):
+        count += track.heard_by[sensor] >= since
+    return count
 
-    def predict(self, motion: tuple[Floats, Floats] | None) -> None:
-        """Move on by a step, in which the rig's frame changed by `motion`."""
-        self.credit *= _CREDIT_KEPT
-        for state in self.filters.values():
-            bearing_filter.predict(state)
-        if motion is not None and self.fix is not None:
-            self._viewpoints.move(*motion)
-            self.fix = carry(self.fix, self.filters, self._sensors.blanks, *motion)
-            self._delays = self._sensors.delays()
-            self._changed = True
 
-    def odds(self, detection: Detection) -> float:
-        """Log odds that `detection` is this source rather than another."""
-        total = 0.0
-        for peak in detection.peaks:
-            state = self.filters.get(peak.sensor)
-            if state is None:
-                if self.fix is None:
-                    continue
-                blank = self._sensors.blanks[peak.sensor]
-                point, variance = expectation(blank, self.fix.places, self.fix.weights)
-                state = bearing_filter.start(point, math.sqrt(variance + 0.03**2))
-            acuity = self._sensors.grids[peak.sensor].acuity
-            odds = bearing_filter.odds(state, peak.point, peak.sigma, acuity)
-            total += math.log(peak.chance * odds + 1.02 - peak.chance)
-        return total
+@kernel
+def gap(track: Record, other: Record, sensor: int) -> float:
+    """How far apart a listener sees the two; NaN unless it sees both."""
+    if min(track.heard_by[sensor], other.heard_by[sensor]) == NEVER:
+        return np.nan
+    return bearing_filter.gap(track.filters[sensor], other.filters[sensor])
 
-    def update(self, detection: Detection, step: int) -> None:
-        """Take in a detection of this source."""
-        belief = 0.0
-        for peak in detection.peaks:
-            state = self.filters.get(peak.sensor)
-            if state is not None:
-                acuity = self._sensors.grids[peak.sensor].acuity
-                own = bearing_filter.update(state, peak.point, peak.sigma, peak.chance, acuity)
-            elif peak.chance > 0.5 or peak is detection.peaks[0]:
-                self.filters[peak.sensor] = bearing_filter.start(peak.point, peak.sigma)
-                own = peak.chance
-            else:
-                continue
-            belief = max(belief, own * (peak.chance > 0.3))
-            if own > 0.5 or state is None:
-                self._heard_by[peak.sensor] = step
-        self.credit += max(-math.log(1.005 - detection.chance) - _TOLL, 0) * min(2 * belief, 1.0)
-        if belief > _BELIEVED and (self.active(step) or self.credit > _WAKING_CREDIT):
-            self.heard = step
-        if self._delays is not None:
-            keep = _DELAYS_KEPT if step - self._updated < 32 else 0.3
-            self._delays.add(detection.peaks, step * STEP_SAMPLES, keep)
-        self._updated, self._changed = step, True
 
-    def locate(self, step: int, pose_is_sure: bool) -> None:
-        """Bring `looks` and `fix` up to date."""
-        pace = max((bearing_filter.speed(state) for state in self.filters.values()), default=0.0)
-        if pace > _WALKING_PACE and self.active(step):
-            self.walked, self._changed = step, True
-        if not (self._changed or step - self._located >= _RELOCATE_STEPS) or not self.filters:
-            return
-        for sensor, heard in list(self._heard_by.items()):
-            if self.heard - heard > _STALE_STEPS and len(self.filters) > 1:
-                del self.filters[sensor], self._heard_by[sensor]
-        blanks, fixer = self._sensors.blanks, self._sensors.fixer
-        self.looks = {
-            sensor: look_at(blanks[sensor], *bearing_filter.estimate(state))
-            for sensor, state in self.filters.items()
-        }
-        looks = list(self.looks.values())
-        fresh = self.heard == step and pose_is_sure
-        self.fix, looks = self._viewpoints.locate(fixer, looks, fresh)
-        if self.id and self.fix is not None and self._delays is not None:
-            blur_m = 1.5 * pace + 0.1 * (step - self.heard) * STEP_S
-            self.fix = self._delays.refine(fixer, looks, self.fix, blur_m)
-        self._located, self._changed = step, False
+@kernel
+def predict(track: Record) -> None:
+    """Move on by a step."""
+    track.credit, track.detection, track.background = track.credit * _CREDIT_KEPT, -1, False
+    for sensor in range(MAX_SENSORS):
+        if track.heard_by[sensor] != NEVER:
+            bearing_filter.predict(track.filters[sensor])
 
-    def is_background(self) -> bool:
-        """Whether the steady background comes from here."""
-        points = {n: bearing_filter.estimate(state)[0] for n, state in self.filters.items()}
-        return self._sensors.is_background(points)
 
-    def heard_since(self, step: int) -> list[int]:
-        """The listeners that have heard it since `step`."""
-        return [sensor for sensor, heard in self._heard_by.items() if heard >= step]
+@kernel
+def log_odds(track: Record, detection: Record, peaks: Records, blanks: Floats) -> float:
+    """That `detection` is this source rather than another."""
+    total = 0.0
+    for sensor in range(len(peaks)):
+        # A listener that has not heard the source has only what the fix foresees.
+        unheard, foreseen = track.heard_by[sensor] == NEVER, track.foreseen[sensor]
+        if detection.ranks[sensor] < 0 or (unheard and foreseen[3] == 0):
+            continue
+        peak, state = peaks[sensor, detection.ranks[sensor]], track.filters[sensor]
+        if unheard:
+            bearing_filter.start(state, foreseen, foreseen[3])
+        odds = bearing_filter.odds(state, peak.point[:], peak.sigma, blanks[sensor, PRECISION:])
+        total += math.log(peak.chance * odds + 1.02 - peak.chance)
+    return total
 
-    def gaps(self, other: "Track") -> dict[int, float]:
-        """How far apart the two are, for each listener that sees both."""
-        shared = self.filters.keys() & other.filters.keys()
-        return {n: bearing_filter.gap(self.filters[n], other.filters[n]) for n in shared}
+
+@kernel
+def update(track: Record, detection: Record, peaks: Records, blanks: Floats, step: int) -> None:
+    """Take in a detection of this source."""
+    belief = 0.0
+    for sensor in range(len(peaks)):
+        if detection.ranks[sensor] < 0:
+            continue
+        peak, state = peaks[sensor, detection.ranks[sensor]], track.filters[sensor]
+        if track.heard_by[sensor] != NEVER:
+            acuity = blanks[sensor, PRECISION:]
+            own = bearing_filter.update(state, peak.point[:], peak.sigma, peak.chance, acuity)
+            if own > 0.5:
+                track.heard_by[sensor] = step
+        elif peak.chance > 0.5 or sensor == detection.lead:
+            bearing_filter.start(state, peak.point[:], peak.sigma)
+            own, track.heard_by[sensor] = peak.chance, step
+        else:
+            continue
+        belief = max(belief, own * (peak.chance > 0.3))
+    track.credit += max(-math.log(1.005 - detection.chance) - _TOLL, 0) * min(2 * belief, 1.0)
+    if belief > _BELIEVED and (is_active(track, step) or track.credit > _WAKING_CREDIT):
+        track.heard = step
+
+
+@kernel
+def take_stock(track: Record, step: int) -> None:
+    """Note whether it walks, and drop the filters of listeners that no longer hear it."""
+    track.pace = 0.0
+    for sensor in range(MAX_SENSORS):
+        if track.heard_by[sensor] != NEVER:
+            track.pace = max(track.pace, bearing_filter.speed(track.filters[sensor]))
+            if track.heard - track.heard_by[sensor] > _STALE_STEPS and witnesses(track, 0) > 1:
+                track.heard_by[sensor] = NEVER
+    if track.pace > _WALKING_PACE and is_active(track, step):
+        track.walked = step
+
+
+@kernel
+def renew_looks(track: Record, blanks: Floats, slack: float, step: int) -> bool:
+    """Renew `looks`, unless none has moved by `slack` deviations or changed its width."""
+    idle = track.detection < 0 and track.walked < step and step - track.renewed < IDLE_STEPS
+    if idle and slack > 0 and track.look_count > 0:
+        return False
+    looks = [
+        look_at(blanks[sensor], *bearing_filter.estimate(track.filters[sensor]))
+        for sensor in range(len(blanks))
+        if track.heard_by[sensor] != NEVER
+    ]
+    changed = len(looks) != track.look_count
+    for row, look in enumerate(looks):
+        old, squared = track.looks[row], 0.0
+        for axis in range(3):
+            squared += ((look[POINT + axis] - old[POINT + axis]) * look[PRECISION + axis]) ** 2
+        widening = abs(old[PRECISION] / look[PRECISION] - 1)
+        changed |= squared >= slack**2 or widening > _WIDENING
+    if changed:
+        track.look_count, track.renewed = len(looks), step
+        for row, look in enumerate(looks):
+            copy_into(track.looks[row], look)
+    return bool(changed)
+
+
+@kernel
+def foresee(track: Record, blanks: Floats, places: Floats, weights: Floats) -> None:
+    """Note where a fix's weighted places lie for the listeners that have not heard the source."""
+    for sensor in range(len(blanks)):
+        track.foreseen[sensor, 3] = 0
+        if track.heard_by[sensor] == NEVER and weights.size:
+            point, variance = moments(expected(blanks[sensor], places), weights)
+            copy_into(track.foreseen[sensor], point)
+            track.foreseen[sensor, 3] = np.sqrt(variance + 0.03**2)

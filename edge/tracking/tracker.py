@@ -1,152 +1,137 @@
-"""Matching detections to tracks, and deciding when a track begins and ends."""
+"""Turning each step's detections into sources with lasting ids."""
 
-import itertools
-import math
+from operator import attrgetter
 
-from hearwhere.edge.conventions import STEP_S
-from hearwhere.edge.tracking.fusion import Detection
-from hearwhere.edge.tracking.phantoms import is_phantom
-from hearwhere.edge.tracking.poses import STILL, Pose
+import numpy as np
+
+from hearwhere.edge.conventions import STEP_S, STEP_SAMPLES, Floats, Record
+from hearwhere.edge.tracking import bearing_filter, lifecycle
+from hearwhere.edge.tracking.fix import Fix
+from hearwhere.edge.tracking.poses import STILL, Motion, Pose
 from hearwhere.edge.tracking.sensors import Sensors
-from hearwhere.edge.tracking.sources import MAX_SOURCES, Source, describe, is_masked
-from hearwhere.edge.tracking.track import Track
+from hearwhere.edge.tracking.sources import Source
+from hearwhere.edge.tracking.track import IDLE_STEPS, NEVER, TRACK, foresee
+from hearwhere.edge.tracking.viewpoints import Viewpoints, carry
 
-_HELD_STEPS = round(8.0 / STEP_S)
-_TRIAL_STEPS = round(0.6 / STEP_S)
-_MAX_TRIALS = 4
-_SAME_SOURCE, _LEFTOVER = 0.5, 1.5  # log odds
-_ESTABLISHED = 1.0  # log odds in favour of a confirmed track
-_WORTH_A_TRIAL = 0.4
-# A sound's echoes come with it, so a source needs more evidence while another is sounding.
-_CREDIT_ALONE, _CREDIT_IN_COMPANY, _CREDIT_IN_DOUBT = 1.7, 4.2, 9.0
-_NEARBY, _MERGE_GAP = 0.35, 0.1  # in a listener's coordinates, about radians
-_FADING_CHECKS = range(4, 40, 4)  # steps into a silence
-_RECENT_STEPS = round(2.0 / STEP_S)
+# A fix stands until a look has moved by this many deviations. Where delays set the point, bearings
+# matter less, and the fix is made anew every few steps of sound.
+_SLACK, _SLACK_WITH_DELAYS = 0.2, 0.6
+_DELAYS_EVERY = 4
+_DELAYS_KEPT = 0.85
+_NO_PLACES = np.zeros((3, 0)), np.zeros(0)
+_CONFIDENCE = attrgetter("confidence")
 
 
 class Tracker:
-    """Turns each step's detections into sources with lasting ids."""
+    """Kernels keep the table of tracks. What only a new fix needs is in a `_Whereabouts`."""
 
     def __init__(self, sensors: Sensors) -> None:
         self._sensors = sensors
-        self._tracks: list[Track] = []
-        self._ids = itertools.count(1)
+        self._table, self._counts = np.zeros(lifecycle.MAX_TRACKS, TRACK), np.zeros(4, np.int64)
+        self._tracks = list(self._table)
+        self._whereabouts: dict[float, _Whereabouts] = {}  # by serial, in the table's order
+        self._slack = _SLACK if sensors.delays() is None else _SLACK_WITH_DELAYS
         self._step = 0
         self._pose = STILL
 
     def rewire(self, sensors: Sensors) -> None:
         """Carry on with `sensors`, which are new if listeners lost or regained microphones."""
-        if sensors is not self._sensors:
-            self._sensors = sensors
-            for track in self._tracks:
-                track.rewire(sensors)
+        if sensors is self._sensors:
+            return
+        for sensor, (old, new) in enumerate(zip(self._sensors.grids, sensors.grids, strict=True)):
+            if old.kind != new.kind or not np.allclose(old.axes, new.axes, atol=0.02):
+                self._table["heard_by"][:, sensor] = NEVER
+                self._table["foreseen"][:, sensor] = self._table["look_count"] = 0
+        self._sensors = sensors
+        for whereabouts in self._whereabouts.values():
+            whereabouts.sensors, whereabouts.delays = sensors, sensors.delays()
 
     def wait(self, steps: int) -> None:
         """Let steps pass unheard."""
-        for _ in range(min(steps, _HELD_STEPS + 1)):
-            self.step([], self._pose)
+        self._sensors.detect({})
+        for _ in range(min(steps, lifecycle.HELD_STEPS + 1)):
+            self.step(self._pose)
 
-    def step(self, detections: list[Detection], pose: Pose = STILL) -> list[Source]:
-        """The sources after a step's detections, most confident first."""
+    def step(self, pose: Pose = STILL) -> list[Source]:
+        """The sources after the sensors' latest detections, most confident first."""
+        sensors, before, self._pose = self._sensors, self._pose, pose
+        if not (sensors.detected or self._whereabouts):
+            return []
         self._step += 1
         # The first pose names the frame; it is no movement.
-        moved = self._pose is not STILL and pose != self._pose and self._tracks
-        motion = pose.motion_since(self._pose) if moved else None
-        self._pose = pose
-        for track in self._tracks:
-            track.predict(motion)
-        self._associate(detections)
-        self._confirm()
-        for track in self._tracks:
-            if track.id or motion is not None or len(self._sensors.grids) > 1:
-                track.locate(self._step, pose_is_sure=pose.yaw_std < 0.02 and pose.place_std < 0.03)
-        self._prune()
-        return self._report()
+        moving = before is not STILL and pose != before
+        if moving:
+            motion = pose.motion_since(before)
+            for track, whereabouts in zip(self._tracks, self._whereabouts.values(), strict=False):
+                whereabouts.move(track, motion)
+        table, counts, blanks = self._table, self._counts, sensors.blanks
+        asking = lifecycle.advance(
+            table, counts, sensors.detections, sensors.detected, sensors.peaks, blanks
+        )
+        for row in range(asking.bit_length()):
+            if asking >> row & 1:
+                self._tracks[row]["background"] = sensors.is_background(_points(self._tracks[row]))
+        rows = lifecycle.settle(table, counts, blanks, self._slack, moving).tolist()
+        return self._report(rows, pose is not before and (moving or before is STILL))
 
-    def _associate(self, detections: list[Detection]) -> None:
-        """Best match first. A detection that a served track could also explain is its leftover."""
-        pairs = [
-            (track.odds(detection) + _ESTABLISHED * (track.id > 0), index, track)
-            for index, detection in enumerate(detections)
-            for track in self._tracks
-        ]
-        free, served = set(range(len(detections))), set()
-        for odds, index, track in sorted(pairs, key=lambda pair: -pair[0]):
-            if odds < _SAME_SOURCE or index not in free:
-                continue
-            if track not in served:
-                track.update(detections[index], self._step)
-                served.add(track)
-                free.remove(index)
-            elif track.id and odds > _LEFTOVER:
-                free.remove(index)
-        for index in sorted(free):
-            if detections[index].chance > _WORTH_A_TRIAL:
-                self._tracks.append(Track(self._sensors, self._step))
-                self._tracks[-1].update(detections[index], self._step)
-
-    def _confirm(self) -> None:
-        for track in self._tracks:
-            if (
-                not track.id
-                and track.credit >= _CREDIT_ALONE
-                and track.credit >= self._price(track)
-            ):
-                track.id, track.heard = next(self._ids), self._step
-
-    def _price(self, track: Track) -> float:
-        """The credit that confirms `track`: more where a known sound could explain it."""
-        if track.is_background():
-            return _CREDIT_IN_DOUBT
-        company = [other for other in self._tracks if other.id and other.active(self._step)]
-        for gaps in (track.gaps(other).values() for other in company):
-            if gaps and (max(gaps) < _NEARBY or min(gaps) < _MERGE_GAP):
-                return _CREDIT_IN_DOUBT
-        return _CREDIT_IN_COMPANY if company else _CREDIT_ALONE
-
-    def _prune(self) -> None:
-        confirmed: list[Track] = []
-        trials: list[Track] = []
-        for track in self._tracks:  # oldest first, so that the older id survives a merge
-            silence = self._step - track.heard
-            if not track.filters or silence > (_HELD_STEPS if track.id else _TRIAL_STEPS):
-                continue
-            if silence in _FADING_CHECKS and track.is_background():
-                continue  # it has not paused, only become steady
-            several_views = len(self._sensors.grids) > 1
-            if track.id and several_views and is_phantom(track, self._tracks, self._step):
-                continue
-            if not any(self._same(track, other) for other in confirmed):
-                (confirmed if track.id else trials).append(track)
-        if len(confirmed) > MAX_SOURCES or len(trials) > _MAX_TRIALS:
-            confirmed = sorted(confirmed, key=self._salience)[-MAX_SOURCES:]
-            trials = sorted(trials, key=lambda track: track.credit)[-_MAX_TRIALS:]
-        self._tracks = [track for track in self._tracks if track in confirmed or track in trials]
-
-    def _same(self, younger: Track, older: Track) -> bool:
-        """Two people whose paths cross are both established, and one of them walks."""
-        if max(younger.gaps(older).values(), default=math.inf) > _MERGE_GAP:
-            return False
-        new = self._step - younger.born < _RECENT_STEPS
-        return new or self._step - max(younger.walked, older.walked) > _RECENT_STEPS
-
-    def _salience(self, track: Track) -> tuple[bool, int]:
-        return track.fix is not None and not is_masked(self._sensors.rig, track.fix), track.heard
-
-    def _report(self) -> list[Source]:
-        sources, rig = [], self._sensors.rig
-        for track in self._tracks:
-            if track.id and track.fix is not None and not is_masked(rig, track.fix):
-                source = describe(
-                    rig, track.fix, self._sensors.by_array(track.looks.items()), self._pose
+    def _report(self, rows: list[list[float]], new_pose: bool) -> list[Source]:
+        sources, known, sensors, step = [], self._whereabouts, self._sensors, self._step
+        self._whereabouts = kept = {}
+        for row, (serial, id_, active, confidence, detection, renewed) in enumerate(rows):
+            own = kept[serial] = known.get(serial) or _Whereabouts(sensors, step)
+            if own.delays is not None:
+                renewed = own.correlate(int(detection), step) * id_ or renewed
+            if renewed or (new_pose and id_):
+                own.locate(self._tracks[row], step, self._pose)
+            if own.numbers:
+                sources.append(
+                    sensors.describer.source(int(id_), active > 0, confidence, own.numbers)
                 )
-                source.id, source.active = track.id, track.active(self._step)
-                source.confidence = round(self._confidence(track), 3)
-                sources.append(source)
-        return sorted(sources, key=lambda source: (not source.active, -source.confidence))
+        sources.sort(key=_CONFIDENCE, reverse=True)  # which puts the active ones first
+        return sources
 
-    def _confidence(self, track: Track) -> float:
-        """The chance that a source is there: it rises with evidence, and fades in a pause."""
-        if track.active(self._step):
-            return 1 - 0.3 * math.exp(-0.6 * track.credit)
-        return 0.7 * math.exp(-(self._step - track.heard) / _HELD_STEPS)
+
+def _points(track: Record) -> dict[int, Floats]:
+    heard = (sensor for sensor, step in enumerate(track["heard_by"].tolist()) if step != NEVER)
+    return {sensor: bearing_filter.estimate(track["filters"][sensor])[0] for sensor in heard}
+
+
+class _Whereabouts:
+    """A track's fix, and what it rests on beside the track's own looks."""
+
+    def __init__(self, sensors: Sensors, step: int) -> None:
+        self.sensors, self.delays = sensors, sensors.delays()
+        self.numbers: list[float] = []  # as the describer gives them, while it is reported
+        self._fix: Fix | None = None
+        self._viewpoints = Viewpoints()
+        self._updated = self._located = step
+
+    def move(self, track: Record, motion: Motion) -> None:
+        if self._fix is not None:
+            self._viewpoints.move(motion)
+            places = carry(track, self.sensors.blanks, self._fix.places, self._fix.weights, motion)
+            self._fix, self.delays = self._fix._replace(places=places), self.sensors.delays()
+
+    def correlate(self, detection: int, step: int) -> bool:
+        """Add the step's sound to the delays; whether they call for a new fix."""
+        if detection >= 0 and self.delays is not None:
+            keep = _DELAYS_KEPT if step - self._updated < 32 else 0.3
+            self.sensors.correlate(self.delays, detection, step * STEP_SAMPLES, keep)
+            self._updated = step
+        return step - self._located >= (_DELAYS_EVERY if detection >= 0 else IDLE_STEPS)
+
+    def locate(self, track: Record, step: int, pose: Pose) -> None:
+        sensors, own = self.sensors, track["looks"][: track["look_count"]]
+        silence = step - int(track["heard"])
+        fresh = silence == 0 and pose.yaw_std < 0.02 and pose.place_std < 0.03
+        fix, looks = self._viewpoints.locate(sensors.fixer, own, fresh)
+        self.numbers = []
+        if fix is not None and track["id"]:
+            if self.delays is not None:
+                blur_m = 1.5 * track["pace"] + 0.1 * silence * STEP_S
+                fix = self.delays.refine(sensors.fixer, looks, fix, blur_m)
+            self.numbers = sensors.describer.numbers(fix, own, pose)
+        track["reported"] = bool(self.numbers)
+        if len(sensors.blanks) > 1:
+            foresee(track, sensors.blanks, *(_NO_PLACES if fix is None else fix[1:]))
+        self._fix, self._located = fix, step

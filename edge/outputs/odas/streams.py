@@ -3,15 +3,12 @@
 import math
 from abc import abstractmethod
 
-import numpy as np
-
 from hearwhere.edge.conventions import RATE_HZ
 from hearwhere.edge.localizer import Step
 from hearwhere.edge.outputs.base import Context, Output
 from hearwhere.edge.outputs.odas.links import Consumer, LiveLink, ReplayLink
 from hearwhere.edge.seats import SEATS, reseat
-from hearwhere.edge.tracking.looks import look_at
-from hearwhere.edge.tracking.sources import Source, describe, is_masked
+from hearwhere.edge.tracking.sources import Source
 
 _HOP_SAMPLES = 128
 # ODAS's consumers draw a track whatever its activity, and it ends one after 2 s of silence.
@@ -87,13 +84,9 @@ class Potential(_Stream):
     _option, _empty_row = "--odas-potential", _POTENTIAL % (0, 0, 1, 0)
 
     def _rows(self, step: Step) -> list[bytes]:
-        rig, sensors, rows = self._context.rig, step.evidence.sensors, []
-        for detection in step.evidence.detections[:SEATS]:
-            looks = [look_at(sensors.blanks[p.sensor], p.point, p.sigma) for p in detection.peaks]
-            fix = sensors.fixer(np.array(looks))
-            if fix is not None and not is_masked(rig, fix):
-                rows.append(_POTENTIAL % (*_unit(describe(rig, fix, {})), detection.chance))
-        return rows
+        sensors = step.evidence.sensors
+        found = (sensors.source(index) for index in range(min(sensors.detected, SEATS)))
+        return [_POTENTIAL % (*_unit(source), source.confidence) for source in found if source]
 
 
 def _unit(source: Source, yaw: float = 0.0) -> tuple[float, float, float]:

@@ -53,7 +53,7 @@ def layout_event(sensors: Sensors, truth: Sequence[Place]) -> bytes:
 def step_event(rig: Rig, step: Step, line: bytes) -> bytes:
     """The step's line, each microphone's level, and the scores if they point to a source."""
     evidence = step.evidence
-    chance = max((detection.chance for detection in evidence.detections), default=0.0)
+    chance = evidence.sensors.detections[0]["chance"] if evidence.sensors.detected else 0.0
     heard = evidence.votes.items() if chance else ()
     return _event(
         "step",
