@@ -1,5 +1,7 @@
 # Shared by the scripts beside it, which run from the repository's root.
 
+export PIP_DISABLE_PIP_VERSION_CHECK=1
+
 need_packages() {
     missing=
     for package in "$@"; do
@@ -18,7 +20,6 @@ need_packages() {
 }
 
 make_environment() {
-    export PIP_DISABLE_PIP_VERSION_CHECK=1
     [ ! -x .venv/bin/pip ] || return 0
     python="${PYTHON:-python3}"
     "$python" -c 'import ensurepip' 2>/dev/null || need_packages python3-venv

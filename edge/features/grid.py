@@ -1,5 +1,6 @@
 """The candidates that a method scores: directions from an array, or places on the floor plan."""
 
+import math
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -66,7 +67,11 @@ def direction_grid(mics: Floats, facing: Floats | None = None) -> Grid:
     # Past the unit sphere too, so that a peak at end-fire has a neighbour on each side.
     outer = 1 + max(1.01 * spacing, 0.05)
     reach = int(outer / spacing)
-    lattice = _lattice([2 * reach + 1 if spread else 1 for spread in spreads])
+    count = 2 * reach + 1
+    if kind == Kind.LINE:  # loops over a multiple of 16 have no slow remainder
+        count = 16 * math.ceil(count / 16)
+        spacing *= 2 * reach / (count - 1)
+    lattice = _lattice([count if spread else 1 for spread in spreads])
     points = (lattice - lattice.max(axis=0) / 2) * spacing
     radii = np.linalg.norm(points, axis=1)
     keep = (radii <= outer) & (radii >= (1 - spacing if kind == Kind.SOLID else 0))

@@ -25,9 +25,9 @@ def choose_bins(log_weights: Floats, audible: Floats, least: float, chosen: Ints
     low, high = np.float32(least), np.float32(least + 32)
     threshold = low
     for _ in range(12):
-        count = 0
+        count = np.int32(0)
         for n in range(weights.size):
-            count += masked[n] > threshold
+            count = np.int32(count + np.int32(masked[n] > threshold))
         if count > chosen.size:
             low = threshold
         elif threshold == low or count == chosen.size:
@@ -36,16 +36,17 @@ def choose_bins(log_weights: Floats, audible: Floats, least: float, chosen: Ints
         else:
             high = threshold
         threshold = np.float32(0.5) * (low + high)
-    count = 0
-    for n in range(weights.size):
-        if masked[n] > high:
-            chosen[count] = n
-            count += 1
-    for n in range(weights.size):  # quantized weights tie often
-        if count < chosen.size and low < masked[n] <= high:
-            chosen[count] = n
-            count += 1
-    return count
+    candidates, found = np.empty(weights.size + 1, np.int32), 0
+    for n in range(weights.size):  # with no branch to mispredict
+        candidates[found] = n
+        found += masked[n] > low
+    taken = 0
+    for tied in (False, True):  # quantized weights tie often
+        for n in candidates[:found]:
+            if taken < chosen.size and (masked[n] <= high) == tied:
+                chosen[taken] = n
+                taken += 1
+    return taken
 
 
 @kernel

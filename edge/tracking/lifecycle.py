@@ -31,7 +31,8 @@ _MAX_TRIALS = 4
 MAX_TRACKS = MAX_SOURCES + _MAX_TRIALS + MAX_DETECTIONS
 _SAME_SOURCE, _LEFTOVER = 0.5, 1.5  # log odds
 _ESTABLISHED = 1.0  # log odds in favour of a confirmed track
-_WORTH_A_TRIAL, _CLEAR = 0.4, 0.8
+_WORTH_A_TRIAL = 0.4
+_CLEAR, _CLOSE_FIT = 0.8, 1.5  # a detection's chance, and its log odds for a track
 # A sound's echoes come with it, so a source needs more evidence while another is sounding.
 _CREDIT_ALONE, _CREDIT_IN_COMPANY, _CREDIT_IN_DOUBT = 1.7, 4.2, 9.0
 _NEARBY, _MERGE_GAP = 0.35, 0.1  # in a listener's coordinates, about radians
@@ -59,7 +60,7 @@ def advance(
         for index in range(found):
             own = log_odds(track, detections[index], peaks, blanks)
             odds[index * known + row] = own + _ESTABLISHED * (track.id > 0)
-            if wary and detections[index].chance < _CLEAR:
+            if wary and detections[index].chance < _CLEAR and own < _CLOSE_FIT:
                 odds[index * known + row] = -np.inf
     # Best match first. A detection that a served track could also explain is its leftover.
     free = np.ones(found, np.bool_)

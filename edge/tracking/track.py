@@ -22,8 +22,8 @@ _TOLL = 0.8  # so that a run of middling peaks, as echoes give, adds up to littl
 _BELIEVED, _WAKING_CREDIT = 0.7, 0.8
 _WALKING_PACE = 0.08  # in a listener's coordinates: about radians a second
 _STALE_STEPS = round(3.0 / STEP_S)  # behind the other listeners
-IDLE_STEPS = 8  # between fixes in silence, which let the stated uncertainty grow
-_WIDENING = 0.15  # of a look's deviation, which is worth a new fix
+_IDLE_STEPS = 8  # between fixes in silence, which let the stated uncertainty grow
+_WIDENING = 0.75  # how much less a change of a look's deviation may be than one of its point
 
 TRACK = np.dtype(
     [
@@ -148,7 +148,7 @@ def take_stock(track: Record, step: int) -> None:
 @kernel
 def renew_looks(track: Record, blanks: Floats, slack: float, step: int) -> bool:
     """Renew `looks`, unless none has moved by `slack` deviations or changed its width."""
-    idle = track.detection < 0 and track.walked < step and step - track.renewed < IDLE_STEPS
+    idle = track.detection < 0 and track.walked < step and step - track.renewed < _IDLE_STEPS
     if idle and slack > 0 and track.look_count > 0:
         return False
     looks = [
@@ -162,7 +162,7 @@ def renew_looks(track: Record, blanks: Floats, slack: float, step: int) -> bool:
         for axis in range(3):
             squared += ((look[POINT + axis] - old[POINT + axis]) * look[PRECISION + axis]) ** 2
         widening = abs(old[PRECISION] / look[PRECISION] - 1)
-        changed |= squared >= slack**2 or widening > _WIDENING
+        changed |= squared >= slack**2 or widening > _WIDENING * slack
     if changed:
         track.look_count, track.renewed = len(looks), step
         for row, look in enumerate(looks):

@@ -10,13 +10,13 @@ from hearwhere.edge.tracking.fix import Fix
 from hearwhere.edge.tracking.poses import STILL, Motion, Pose
 from hearwhere.edge.tracking.sensors import Sensors
 from hearwhere.edge.tracking.sources import Source
-from hearwhere.edge.tracking.track import IDLE_STEPS, NEVER, TRACK, foresee
+from hearwhere.edge.tracking.track import NEVER, TRACK, foresee
 from hearwhere.edge.tracking.viewpoints import Viewpoints, carry
 
 # A fix stands until a look has moved by this many deviations. Where delays set the point, bearings
 # matter less, and the fix is made anew every few steps of sound.
-_SLACK, _SLACK_WITH_DELAYS = 0.2, 0.6
-_DELAYS_EVERY = 4
+_SLACK, _SLACK_WITH_DELAYS = 0.2, 0.8
+_DELAYS_EVERY = 5
 _DELAYS_KEPT = 0.85
 _NO_PLACES = np.zeros((3, 0)), np.zeros(0)
 _CONFIDENCE = attrgetter("confidence")
@@ -118,7 +118,7 @@ class _Whereabouts:
             keep = _DELAYS_KEPT if step - self._updated < 32 else 0.3
             self.sensors.correlate(self.delays, detection, step * STEP_SAMPLES, keep)
             self._updated = step
-        return step - self._located >= (_DELAYS_EVERY if detection >= 0 else IDLE_STEPS)
+        return detection >= 0 and step - self._located >= _DELAYS_EVERY
 
     def locate(self, track: Record, step: int, pose: Pose) -> None:
         sensors, own = self.sensors, track["looks"][: track["look_count"]]
