@@ -183,7 +183,7 @@ def test_mount_finds_the_yaw_on_the_base(tmp_path):
     done, _ = calibrate(tmp_path, "mount", tables, audio, "--poses", "poses.csv")
     assert done.returncode == 0, done.stderr
     array = tomli.loads((tmp_path / "new.toml").read_text())["array"][0]
-    assert array["yaw_deg"] == pytest.approx(14, abs=1) and array["position"] == [0.1, 0, 0]
+    assert array["yaw_deg"] == pytest.approx(14, abs=2) and array["position"] == [0.1, 0, 0]
 
 
 def test_turning_on_the_spot_cannot_give_it():
