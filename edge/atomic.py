@@ -1,19 +1,30 @@
 """Writing a file so that a reader, or a power cut, finds the old one or the new one."""
 
 import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
-def write_atomically(path: Path, content: bytes, mode: int | None = None) -> None:
-    """Replace `path`. Its permissions are `mode`, or else those of any new file."""
-    partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
-    try:
-        with partial.open("xb") as file:
+@contextmanager
+def replacing(path: Path, mode: int | None = None) -> Iterator[Path]:
+    """A path to write, which becomes `path` once it is whole.
+
+    Its permissions are `mode`, or else those of any new file.
+    """
+    # In a private folder it can keep its name, whose suffix tells some writers the format.
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as folder:
+        partial = Path(folder, path.name)
+        yield partial
+        with partial.open("rb") as file:
             if mode is not None:
                 os.fchmod(file.fileno(), mode)
-            file.write(content)
-            file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes, mode: int | None = None) -> None:
+    """Replace `path` with `content`."""
+    with replacing(path, mode) as partial:
+        partial.write_bytes(content)

@@ -2,14 +2,14 @@
 
 import hashlib
 import shutil
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 
 import joblib
 import numpy as np
 from tqdm import tqdm
 
+from hearwhere.edge.atomic import replacing as replacing
 from hearwhere.edge.errors import InputError
 
 
@@ -60,14 +60,6 @@ def require_space(folder: Path, needed_bytes: int) -> None:
             f"{folder}: the run needs {needed_bytes / 1e9:.1f} GB, but {free / 1e9:.1f} GB are "
             "free. Free some space, choose another disk, or ask for a smaller run."
         )
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A path to write, which becomes `path` only once it is whole."""
-    partial = path.with_name(f"partial-{path.name}")
-    yield partial
-    partial.replace(path)
 
 
 def _write_shard(

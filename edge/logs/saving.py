@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from hearwhere.edge.atomic import replacing
 from hearwhere.edge.errors import InputError
 from hearwhere.edge.logs.reading import Excerpt
 
@@ -20,19 +21,7 @@ def saving(path: Path, log: Excerpt, force: bool) -> Iterator[BinaryIO]:
             raise InputError(f"{path}: is not a file. Give --out a file's name.")
         if os.path.lexists(path) and not force:
             raise InputError(f"{path}: exists. Give --out another name, or add --force.")
-        with replacing(path.resolve(), 0o600) as file:
+        with replacing(path.resolve(), 0o600) as partial, partial.open("wb") as file:
             yield file
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Give --out a place you can write.") from error
-
-
-@contextmanager
-def replacing(path: Path, mode: int) -> Iterator[BinaryIO]:
-    partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
-    try:
-        with partial.open("xb") as file:
-            partial.chmod(mode)
-            yield file
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
