@@ -8,7 +8,7 @@ import time
 
 import numpy as np
 import pytest
-from commands import installed, lines, refusal
+from commands import command, installed, lines, refusal
 from physics import LINE, at, gap, record, save_audio, save_rig, syllables
 
 RIG = {"array": [{**LINE, "device": "mic"}]}
@@ -20,9 +20,15 @@ def talker(tables, seconds, rate=16000):
     return np.rint(audio * 16384) / 32768
 
 
+def without_nohup():
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
 def daemon(rig_file, *arguments):
     words = [installed("edge-localize"), "run", rig_file, *arguments]
-    return subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    return subprocess.Popen(
+        words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, preexec_fn=without_nohup
+    )
 
 
 @pytest.mark.parametrize(
@@ -82,7 +88,7 @@ def test_a_rig_with_no_device_cannot_capture(tmp_path):
     assert "--input" in refusal("run", save_rig(tmp_path, {"array": [LINE]}))
 
 
-@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_a_signal_ends_it_cleanly(plug_in, tmp_path, stop):
     plug_in(talker(RIG, 1))
     process = daemon(save_rig(tmp_path, RIG), "--log", tmp_path / "log")
@@ -92,3 +98,15 @@ def test_a_signal_ends_it_cleanly(plug_in, tmp_path, stop):
     assert process.returncode == 0 and "runs on ONNX Runtime" in message
     assert len(message.splitlines()) == 1
     assert all("t" in json.loads(line) for line in (tmp_path / "log").read_text().splitlines())
+
+
+def test_a_reader_that_leaves_ends_it_without_a_traceback(plug_in, tmp_path):
+    plug_in(talker(RIG, 1))
+    process = daemon(save_rig(tmp_path, RIG))
+    process.stdout.readline()
+    process.stdout.close()
+    assert process.wait(30) == 1 and "Traceback" not in process.stderr.read()
+
+
+def test_a_rig_after_view_is_not_silently_taken_for_its_port():
+    assert "Put the rig first" in command("edge-localize", "run", "--view", "rig.toml").stderr

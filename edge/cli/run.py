@@ -48,7 +48,13 @@ def _daemon_options(*left_out: str) -> Callable[[Command], Command]:
 
 
 def _bare_form(value: str | None) -> dict[str, Any]:
-    return {} if value is None else {"is_flag": False, "flag_value": value}
+    return {} if value is None else {"is_flag": False, "flag_value": value, "callback": _not_a_rig}
+
+
+def _not_a_rig(context: click.Context, option: click.Parameter, value: str | None) -> str | None:
+    if value is not None and value.lower().endswith(".toml"):
+        raise click.BadParameter(f"{value} is taken for its port. Put the rig first.")
+    return value
 
 
 @click.command()
@@ -85,25 +91,24 @@ def _serve(
     log_size: float | None,
     **options: Any,
 ) -> None:
-    import signal
+    import gc
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        from hearwhere.edge.daemon.memory import shed_memory, start_numba_lightly
+    from hearwhere.edge.daemon.stopping import leave_on_signals
 
-        start_numba_lightly()
+    leave_on_signals()
 
-        from hearwhere.edge.daemon.loop import Job, serve
-        from hearwhere.edge.methods.base import Options
-        from hearwhere.edge.methods.registry import load_method
-        from hearwhere.edge.rig.load import load_rig
+    from hearwhere.edge.daemon.memory import shed_memory, start_numba_lightly
 
-        targets = {name: options.pop(name.replace("-", "_")) for name in OUTPUTS}
-        outputs = {name: target for name, target in targets.items() if target is not None}
-        job = Job(
-            duration_s=duration, outputs=outputs, log_mb=log_size, on_warm=shed_memory, **options
-        )
-        rig = load_rig(rig_file)
-        serve(rig, load_method(method, rig, Options(model, backend)), job)
-    except KeyboardInterrupt:
-        pass
+    start_numba_lightly()
+
+    from hearwhere.edge.daemon.loop import Job, serve
+    from hearwhere.edge.methods.base import Options
+    from hearwhere.edge.methods.registry import load_method
+    from hearwhere.edge.rig.load import load_rig
+
+    targets = {name: options.pop(name.replace("-", "_")) for name in OUTPUTS}
+    outputs = {name: target for name, target in targets.items() if target is not None}
+    job = Job(duration_s=duration, outputs=outputs, log_mb=log_size, on_warm=shed_memory, **options)
+    rig = load_rig(rig_file)
+    serve(rig, load_method(method, rig, Options(model, backend)), job)
+    gc.freeze()  # or the exit spends most of its time collecting Numba's objects

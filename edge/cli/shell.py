@@ -1,6 +1,8 @@
 """What every hearwhere command does around its work: logging, one message, an exit status."""
 
+import errno
 import logging
+import os
 import sys
 
 import click
@@ -26,3 +28,8 @@ def run_command(command: click.Command) -> None:
     except HearwhereError as error:
         report(error)
         sys.exit(error.exit_status)
+    except OSError as error:
+        if error.errno != errno.ENOSPC:
+            raise
+        report(HearwhereError(f"Cannot write: {error.strerror}. Make room, and try again."))
+        os._exit(1)  # a tidy exit would try the write again

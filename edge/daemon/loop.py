@@ -1,9 +1,8 @@
 """Moving blocks from a source through the localizer to the outputs."""
 
 import os
-import signal
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from hearwhere.edge.capture.block import Block
 from hearwhere.edge.capture.files import file_blocks
 from hearwhere.edge.daemon.messages import patient_messages
 from hearwhere.edge.daemon.replay import replayed, with_poses
+from hearwhere.edge.daemon.stopping import Stop
 from hearwhere.edge.daemon.warm_up import warm_up
 from hearwhere.edge.errors import InputError
 from hearwhere.edge.inference.backend import log_choices
@@ -46,14 +46,14 @@ def serve(
     blocks: Iterable[Block] | None = None,
     opener: Callable[[str, str, Context], Output] = open_output,
 ) -> None:
-    """Run until the audio or the duration ends, or until SIGINT or SIGTERM.
+    """Run until the audio or the duration ends, or until SIGINT, SIGTERM or SIGHUP.
 
     `blocks` stand in for the job's recording.
     """
     localizer = Localizer(rig, method, job.keep_steady)
     live = job.recording is None and blocks is None
     context = Context(rig, live or job.real_time, localizer.add_pose, job.log_mb)
-    with suppress(KeyboardInterrupt), ExitStack() as stack:
+    with Stop() as stop, ExitStack() as stack:
         if context.live:
             stack.enter_context(patient_messages())
         outputs: dict[str, Output] = {}
@@ -62,6 +62,7 @@ def serve(
             if context.live:
                 warm_up(rig, method)
                 job.on_warm()
+            stop.listen()
             if not job.quiet:  # first, so that nothing delays it
                 outputs["stdout"] = stack.enter_context(closing(Stdout(context.live)))
             for name, target in job.outputs.items():
@@ -79,7 +80,10 @@ def serve(
                 if job.poses is not None:
                     blocks = with_poses(blocks, job.poses, job.recording, job.duration_s)
             blocks = replayed(blocks or (), get_ready, job.real_time)
-        _pump(blocks, localizer, outputs, job.duration_s, stack)
+        try:
+            _pump(blocks, localizer, outputs, job.duration_s, stack, stop)
+        finally:
+            stop.closing()
 
 
 def _pump(
@@ -88,15 +92,15 @@ def _pump(
     outputs: dict[str, Output],
     duration_s: float | None,
     stack: ExitStack,
+    stop: Stop,
 ) -> None:
-    notifier, stop = None, _Stop()
+    notifier = None
     if address := os.environ.get("NOTIFY_SOCKET"):
         from hearwhere.edge.daemon.systemd import Notifier
 
         notifier = stack.enter_context(closing(Notifier(address)))
     heard = False
     for block in blocks:
-        stop.patient = block.ended is not None
         for output in outputs.values():
             output.receive()
         step = localizer.step(block)
@@ -115,17 +119,3 @@ def _pump(
             if not heard and block.ended is not None:
                 raise InputError("No device gave any audio. `edge-localize doctor` says why.")
             return
-
-
-class _Stop:
-    """A live loop ends between steps, with no lock held. Anything else is interrupted at once."""
-
-    def __init__(self) -> None:
-        self.asked = self.patient = False
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, self._ask)
-
-    def _ask(self, number: int, frame: object) -> None:
-        if self.asked or not self.patient:
-            raise KeyboardInterrupt
-        self.asked = True

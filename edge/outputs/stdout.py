@@ -1,5 +1,6 @@
 """Lines on the standard output."""
 
+import errno
 import functools
 import os
 import select
@@ -29,7 +30,7 @@ class Stdout(Output):
     def put(self, line: bytes) -> None:
         """Write a line, whole."""
         if self._spool.broken:
-            raise BrokenPipeError
+            raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE))  # click goes by errno
         self._spool.put(line)
 
     def write(self, step: Step, line: bytes) -> None:
