@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import scipy.io.wavfile
 import soundfile
-from commands import follow, lines, refusal
+from commands import command, follow, lines, refusal
 from daemons import Daemon, eventually, looping_talker, shared_clock
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -145,3 +145,32 @@ def test_a_replay_in_real_time_gives_the_same_sources_with_the_same_poses(tmp_pa
     assert [(a["pose"], a["sources"]) for a in paced] == [
         (b["pose"], b["sources"]) for b in lines(*words)
     ]
+
+
+def test_events_are_missed_aloud_and_never_put_to_other_audio(tmp_path):
+    audio, take = record(RIG, (syllables(0.5), at(20))), tmp_path / "take.wav"
+    run, events = ("run", save_rig(tmp_path, RIG), "--input"), tmp_path / "take.events.jsonl"
+    lines(*run, save_audio(tmp_path, audio), "--record", take)
+    assert "missing" not in command("edge-localize", *run, take).stderr
+    events.rename(tmp_path / "away")
+    done = command("edge-localize", *run, take)
+    assert done.returncode == 0 and done.stdout and f"{events} is missing" in done.stderr
+    (tmp_path / "away").rename(events)
+    save_audio(tmp_path, audio[:, 3000:], take.name)  # trimmed in an editor
+    assert "no longer as `record` wrote it" in refusal(*run, take)
+
+
+def test_a_pipe_is_refused_where_it_would_be_read_twice(tmp_path):
+    rig, clip = save_rig(tmp_path, RIG), save_audio(tmp_path, np.zeros((4, 999)))
+    words = "run", "/dev/stdin", "--input", clip, "--record", tmp_path / "take.wav"
+    assert "a pipe" in refusal(*words, input=rig.read_text())
+    assert "a pipe" in refusal("run", rig, "--input", "/dev/stdin", "--poses", "p.csv", input="")
+
+
+def test_a_log_that_a_power_cut_left_as_zeros_is_used_but_no_other_file(tmp_path):
+    log, clip = tmp_path / "log", save_audio(tmp_path, np.zeros((4, 999)))
+    words = "run", save_rig(tmp_path, RIG), "--input", clip, "--log", log
+    log.write_bytes(bytes(100_000) + b"CD001")
+    assert "is not a log" in refusal(*words)
+    log.write_bytes(bytes(100_000))
+    assert lines(*words) == [json.loads(log.read_text())]

@@ -1,5 +1,6 @@
 """Recordings, streamed from disk."""
 
+import logging
 import os
 from collections.abc import Generator
 from contextlib import suppress
@@ -11,19 +12,29 @@ from hearwhere.edge.capture.audio_file import open_audio
 from hearwhere.edge.capture.block import Block
 from hearwhere.edge.capture.recording import EVENTS_SUFFIX, as_recorded
 from hearwhere.edge.capture.steps import StepCutter
+from hearwhere.edge.capture.wav_writer import is_as_written
 from hearwhere.edge.conventions import RATE_HZ, Floats
 from hearwhere.edge.errors import InputError
 from hearwhere.edge.rig.model import Rig
+
+_log = logging.getLogger(__name__)
 
 
 def file_blocks(path: str | os.PathLike[str], rig: Rig) -> Generator[Block, None, None]:
     """The blocks of a recording of `rig`, with the losses and poses that `record` kept."""
     blocks = _plain_blocks(path, rig)
-    if Path(path).suffix.lower() == ".wav":
-        events = Path(path).with_suffix(EVENTS_SUFFIX)
-        with suppress(OSError):  # opening the audio will say what is wrong with the path
-            if events.exists():
+    with suppress(OSError):  # opening the audio will say what is wrong with the path
+        if (audio := Path(path)).suffix.lower() == ".wav" and audio.is_file():
+            events, untouched = audio.with_suffix(EVENTS_SUFFIX), is_as_written(audio)
+            if untouched and events.exists():
                 return as_recorded(blocks, events, rig)
+            if events.exists():
+                raise InputError(
+                    f"{path}: is no longer as `record` wrote it, so the poses and losses in "
+                    f"{events} may not fit. Move that away to replay the audio alone."
+                )
+            if untouched:
+                _log.warning("%s is missing: replaying without poses, times or losses.", events)
     return blocks
 
 

@@ -52,6 +52,8 @@ class Recorder:
     def __init__(self, path: Path, rig: Rig) -> None:
         if path.suffix.lower() != ".wav":
             raise InputError(f"{path}: recordings are WAV files. Give a name that ends in .wav.")
+        if Path(rig.origin).is_fifo():
+            raise InputError(f"{rig.origin}: a pipe cannot be saved with the audio. Give a file.")
         paths = [path, path.with_suffix(EVENTS_SUFFIX), path.with_suffix(".rig.toml")]
         with ExitStack() as undo:
             try:

@@ -2,11 +2,20 @@
 
 import os
 import struct
+from pathlib import Path
 
 from hearwhere.edge.conventions import RATE_HZ, Floats
 
 _HEADER = struct.Struct("<4sI4s 4sIQQQI 4sIHHIIHH 4sI")
 _FLOAT, _UNKNOWN = 3, 0xFFFF_FFFF
+_SIGNATURE = struct.pack("<4sIH4s", b"fmt ", 16, _FLOAT, b"data")
+
+
+def is_as_written(path: Path) -> bool:
+    """Whether a file has this writer's header. A program that edits it would write its own."""
+    with path.open("rb") as file:
+        head = file.read(_HEADER.size)
+    return head[12:16] in (b"JUNK", b"ds64") and head[48:58] + head[72:76] == _SIGNATURE
 
 
 class WavWriter:

@@ -10,6 +10,7 @@ from hearwhere.edge.capture.audio_file import open_audio
 from hearwhere.edge.capture.block import Block
 from hearwhere.edge.capture.pose_file import read_poses
 from hearwhere.edge.conventions import RATE_HZ, STEP_S, STEP_SAMPLES
+from hearwhere.edge.errors import InputError
 from hearwhere.edge.tracking.poses import PoseTrack
 
 
@@ -17,6 +18,8 @@ def with_poses(
     blocks: Iterable[Block], poses: Path, recording: Path, duration_s: float | None
 ) -> Iterator[Block]:
     """Each block with the pose that a CSV file gives for its middle."""
+    if recording.is_fifo():
+        raise InputError(f"{recording}: is a pipe, but --poses needs its length. Give a file.")
     with open_audio(recording) as sound:
         audio_s = sound.frames / sound.samplerate
     track, samples = PoseTrack(), 0

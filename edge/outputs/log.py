@@ -1,6 +1,7 @@
 """Lines appended to a file, which rotates within a size cap and only ever holds whole lines."""
 
 import fcntl
+import itertools
 import math
 import os
 import stat
@@ -83,7 +84,10 @@ def _refuse_other_files(path: Path) -> None:
     if path.is_file():
         with path.open("rb") as file:
             start = file.read(4)
-        if not b'{"t"'.startswith(start):
+            # A power cut can turn all of a part that was just begun into zeros.
+            pieces = itertools.chain([start], iter(lambda: file.read(_LONGEST_LINE), b""))
+            is_log = b'{"t"'.startswith(start) or not any(map(any, pieces))
+        if not is_log:
             raise InputError(f"{path}: exists and is not a log. Give --log another name.")
 
 
