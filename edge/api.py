@@ -17,6 +17,7 @@ from hearwhere.edge.capture.steps import StepCutter
 from hearwhere.edge.conventions import RATE_HZ, Floats
 from hearwhere.edge.daemon.warm_up import warm_up
 from hearwhere.edge.errors import HearwhereError, InputError
+from hearwhere.edge.inference.backend import BACKENDS
 from hearwhere.edge.localizer import Health, Localizer, Step
 from hearwhere.edge.locate import Locator
 from hearwhere.edge.methods.base import Options
@@ -57,6 +58,8 @@ class Hearing:
     ) -> None:
         if not RATES_HZ[0] <= rate_hz <= RATES_HZ[1] or rate_hz != int(rate_hz):
             raise InputError(f"rate_hz is {rate_hz}. Give a whole number from 8000 to 192000.")
+        if backend not in BACKENDS:
+            raise InputError(f"There is no back end {backend!r}. Use one of {', '.join(BACKENDS)}.")
         self.rig = rig if isinstance(rig, Rig) else load_rig(rig)
         options = Options(None if model is None else Path(model), backend)
         self._method, self._keep_steady = load_method(method, self.rig, options), keep_steady

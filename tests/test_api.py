@@ -74,6 +74,11 @@ def test_bad_frames_are_refused_and_leave_no_trace(frames, words):
     assert [step.t for step in hearing.feed(np.zeros((2047, 4)))] == [0.064]
 
 
+def test_an_unknown_back_end_is_refused():
+    with pytest.raises(InputError, match="onnxruntime"):
+        Hearing(build_rig(RIG), backend="cuda")
+
+
 def test_a_second_stream_is_refused(tmp_path):
     hearing, clip = Hearing(build_rig(RIG)), save_audio(tmp_path, np.zeros((4, 2000)))
     assert len(list(hearing.replay(clip))) == 2

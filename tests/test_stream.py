@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import jsonschema
@@ -118,6 +118,19 @@ def exchange(folder, data):
 def test_bad_input_gets_its_cause_and_no_effect(tmp_path, data, words):
     poses, reply = exchange(tmp_path, data)
     assert poses == [] and words in json.loads(reply)["error"]
+
+
+def test_a_client_that_only_sends_learns_that_it_was_refused(tmp_path, caplog):
+    stream = Stream(str(tmp_path / "s"), Context(build_rig(RIG), True, lambda *pose: None))
+    with closing(stream), Client(tmp_path / "s") as client:
+        stream.receive()
+        for _ in range(1000):
+            stream.write(None, b" " * 300 + b"\n")
+        client.send_pose(float("nan"), 0, 0)
+        stream.receive()
+        with pytest.raises(HearwhereError, match="hung up"):
+            client.send_pose(0, 0, 0)
+    assert "sent a bad pose" in caplog.text
 
 
 @given(st.binary(max_size=40), st.integers(0, len(POSE)), st.integers(0, 9))

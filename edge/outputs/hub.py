@@ -155,6 +155,12 @@ def parse_port(text: str, option: str) -> int:
     return int(text)
 
 
+def parse_address(text: str, option: str) -> int | Path:
+    """A TCP port, or else the path of a Unix socket."""
+    on_tcp = text.isdigit() or (":" in text and "/" not in text)
+    return parse_port(text, option) if on_tcp else Path(text)
+
+
 def _listen(address: int | Path) -> socket.socket:
     try:
         if isinstance(address, int):

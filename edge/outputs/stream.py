@@ -4,14 +4,13 @@ import logging
 import socket
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import orjson
 
 from hearwhere.edge.errors import InputError
 from hearwhere.edge.localizer import Step
 from hearwhere.edge.outputs.base import Context, Output
-from hearwhere.edge.outputs.hub import Client, Hub, parse_port
+from hearwhere.edge.outputs.hub import Client, Hub, parse_address
 
 _log = logging.getLogger(__name__)
 
@@ -27,8 +26,7 @@ class Stream(Output):
     """`target` is a loopback port, or else the path of a Unix socket."""
 
     def __init__(self, target: str, context: Context) -> None:
-        on_tcp = target.isdigit() or (":" in target and "/" not in target)
-        address = parse_port(target, "--socket") if on_tcp else Path(target)
+        address = parse_address(target, "--socket")
         self._add_pose, self._allowance = context.add_pose, 0
         self._hub = Hub(address, lambda connection: _Subscriber(connection, self._take))
         if address == 0:
@@ -72,6 +70,8 @@ class _Subscriber(Client):
                 self._take(lines)
         except InputError as error:
             self.send_last(orjson.dumps({"error": str(error)}, option=orjson.OPT_APPEND_NEWLINE))
+            self.open = False  # one that only sends would never take the error, and so never know
+            _log.warning("Hung up on a client of --socket, which sent a bad pose.")
 
 
 def _pose(line: bytes) -> list[float]:
