@@ -177,6 +177,12 @@ def test_a_unit_of_the_users_own_is_left_alone(machine, tmp_path):
 def test_what_would_fail_at_every_boot_is_refused_now(machine):
     for options in (["--no-such"], ["--log", "here.jsonl"], ["--model", "m.onnx"], ["extra"]):
         assert install("--", *options).exit_code == 2
+    for options in ("--record /a.wav", "--mcap /a.mcap", "--poses /a.csv", "--view x"):
+        with pytest.raises(InputError, match=options.split()[0]):
+            install("--", *options.split())
+    for option in ("--socket", "--odas-tracked", "--odas-potential"):
+        with pytest.raises(InputError, match=option):
+            install("--", "--mcap", "/bags/", option, "99999")
     with pytest.raises(InputError, match="no device"):
         install(arrays=[LINE])
     with pytest.raises(InputError, match="--user"):

@@ -26,6 +26,10 @@ def _run_options(context: click.Context, _: object, words: tuple[str, ...]) -> t
         is_path = isinstance(value, Path) or (option.metavar or "").startswith(("FILE", "PATH"))
         if is_path and value and not str(value).isdigit() and not Path(value).is_absolute():
             raise click.BadParameter(f"the service runs elsewhere: give {value} as a full path.")
+    if words:
+        from hearwhere.edge.setup.run_options import check_run_options
+
+        check_run_options(given)
     return words
 
 

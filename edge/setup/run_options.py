@@ -1,0 +1,26 @@
+"""Refusing now what `run` would refuse at every boot."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from hearwhere.edge.errors import InputError
+from hearwhere.edge.outputs.hub import parse_address, parse_port
+from hearwhere.edge.outputs.odas.links import Consumer
+
+
+def check_run_options(given: Mapping[str, Any]) -> None:
+    """`given` holds the parameters of `run`."""
+    if given["recording"] or given["poses"] or given["real_time"]:
+        raise InputError("The service listens live. Leave out --input, --poses and --real-time.")
+    if given["record"] or not (given["mcap"] or "/").endswith("/"):
+        raise InputError(
+            "`run` replaces no file, so the service would start only once. Leave out --record, "
+            "and give --mcap a folder, ending in /."
+        )
+    if given["socket"] is not None:
+        parse_address(given["socket"], "--socket")
+    if given["view"] is not None:
+        parse_port(given["view"], "--view")
+    for kind in ("tracked", "potential"):
+        if (target := given[f"odas_{kind}"]) is not None:
+            Consumer.parse(target, f"--odas-{kind}")
