@@ -160,3 +160,28 @@ def test_without_the_extra_there_is_one_message(tmp_path):
     words = "export", save_log(tmp_path, [line(1)]), "--out", tmp_path / "out.mcap"
     done = subprocess.run([sys.executable, "-c", script, *words], capture_output=True, text=True)
     assert done.returncode == 2 and done.stderr.endswith("Install hearwhere[mcap].\n")
+
+
+def test_a_folder_on_a_full_disk_gathers_no_stubs_and_is_back_within_two_seconds(tmp_path):
+    output = Mcap(str(tmp_path), Context(build_rig(TABLES), True, None))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    output._spool.close()  # deliver by hand, so that the disk is full for nothing else
+
+    def deliver(step):
+        output._add(json.dumps(line(step)).encode())
+
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10, limits[1]))
+    try:
+        failed = []
+        for step in range(1, 100):
+            try:
+                deliver(step)
+            except OSError:
+                failed.append(step)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert failed == list(range(failed[0], 100)) and len(list(tmp_path.iterdir())) == 1
+    (torn,) = tmp_path.iterdir()
+    deliver(130)
+    output.close()
+    assert [logged(read(path)) for path in tmp_path.iterdir() if path != torn] == [[line(130)]]

@@ -18,7 +18,7 @@ from hearwhere.edge.ros.bag import Bag
 _log = logging.getLogger(__name__)
 
 _LIVE_FLUSH_S, _REPLAY_FLUSH_S = 1.0, 30.0  # of audio; each flush adds to an index held in memory
-_PART_S, _RETRY_S = 3600.0, 60.0
+_PART_S, _RETRY_S = 3600.0, 1.0
 _CLOSING_TRIES = 6  # a file without its index is worth a longer wait than a few lines are
 
 
@@ -82,11 +82,15 @@ class Mcap(Output):
                 self._next_part_at = line["t"] + _PART_S
                 self._finish()
                 self._start()
+                self._file.flush()  # so that a disk which is still full is not taken for mended
             self._bag.add(line, text.decode().rstrip(), line.get("time", line["t"]))
         except OSError as error:
             self._failure, self._next_part_at = error, line["t"] + _RETRY_S
             with suppress(OSError):
                 self._file.close()
+            with suppress(OSError):
+                if self._in_parts and self._bag.empty and self._file.name == str(self._path):
+                    self._path.unlink()
             raise
 
     def _finish(self) -> None:
