@@ -5,6 +5,7 @@ Times are those of capture, which the lines carry, so a slow machine does not ch
 
 import fcntl
 import json
+import os
 import resource
 import signal
 import socket
@@ -172,6 +173,14 @@ def test_sigterm_ends_it_while_stdout_is_stalled(rig, tmp_path):
         fcntl.fcntl(daemon.process.stdout, fcntl.F_SETPIPE_SZ, 4096)
         eventually(lambda: log.exists() and '"failing_outputs":["stdout"]' in log.read_text())
         daemon.stop()
+
+
+def test_lines_that_a_stalled_disk_costs_at_the_end_are_told_of(rig, tmp_path):
+    os.mkfifo(log := tmp_path / "log")
+    with os.fdopen(os.open(log, os.O_RDONLY | os.O_NONBLOCK)) as unread:
+        fcntl.fcntl(unread, fcntl.F_SETPIPE_SZ, 4096)
+        done = command("edge-localize", "run", rig, "--log", log, "--duration", 2)
+    assert done.returncode == 0 and "its end is lost" in done.stderr
 
 
 def test_a_full_disk_loses_only_what_does_not_fit(rig, tmp_path):

@@ -27,7 +27,7 @@ class Audio(Output):
 
     def close(self) -> None:
         """See `Output`."""
-        if self._spool.close():
+        if self._spool.finish(tries=3):
             self._recorder.close()
 
     @property

@@ -47,7 +47,7 @@ class Log(Output):
 
     def close(self) -> None:
         """See `Output`."""
-        if self._spool.close():
+        if self._spool.finish(tries=1):
             os.close(self._descriptor)
 
     @property

@@ -46,7 +46,7 @@ class Mcap(Output):
 
     def close(self) -> None:
         """See `Output`."""
-        if any(self._spool.close() for _ in range(_CLOSING_TRIES)):
+        if self._spool.finish(_CLOSING_TRIES):
             try:
                 self._finish()
             except OSError as error:

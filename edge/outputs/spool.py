@@ -59,6 +59,12 @@ class Spool(Generic[Item]):
         self._thread.join(_CLOSING_S)
         return not self._thread.is_alive()
 
+    def finish(self, tries: int) -> bool:
+        """Like `close`, for a file: it waits several times as long, and tells of a loss."""
+        if not (done := any(self.close() for _ in range(tries))):
+            _log.warning("%s is not keeping up, so its end is lost.", self._name)
+        return done
+
     def _wake(self) -> None:
         if self._idle.locked():
             self._idle.release()
