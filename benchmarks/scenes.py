@@ -15,7 +15,7 @@ from hearwhere.edge.rig.load import build_rig
 from hearwhere.edge.rig.model import Rig
 from hearwhere.train.evaluation.paper_room import SIZE, SPEED_OF_SOUND, paper_place, paper_rig
 from hearwhere.train.evaluation.people import BOARDS, Board
-from hearwhere.train.evaluation.stage import Stage
+from hearwhere.train.evaluation.stage import Stage, around
 from hearwhere.train.evaluation.suite import Material, Tables
 from hearwhere.train.scenes.arrays import ring
 from hearwhere.train.scenes.corpus import Corpus, speech_corpus
@@ -77,8 +77,7 @@ class Scene:
 
 def conversation(name: str, speech: Path | None) -> Scene:
     """People who take turns with no break between them, around one of `ARRAYS` or `PAPER_ROOM`."""
-    rng, seconds = np.random.default_rng(0), _TALKERS * _TURN_S
-    voices = speech_corpus(speech, "held-out") if speech else Corpus((FOLDER / "recording.flac",))
+    rng = np.random.default_rng(0)
     if name == PAPER_ROOM:
         tables, room = paper_rig(one_clock=False), Room(SIZE, _RT60_S, SPEED_OF_SOUND)
         places = [paper_place(rng, room) for _ in range(_TALKERS)]
@@ -86,7 +85,25 @@ def conversation(name: str, speech: Path | None) -> Scene:
         board = ARRAYS[name]
         tables, room = board.tables, None
         places = [board.place(rng, azimuth) for azimuth in board.azimuths(rng, _TALKERS)]
-    stage = Stage(rng, Material(voices, Corpus(())), tables, _RT60_S, seconds, room=room)
+    return _turns(rng, tables, places, speech, room)
+
+
+def around_rig(tables: Tables, speech: Path | None) -> Scene:
+    """The same, 1.5 m from the origin of any rig that has no heights."""
+    places = [around(azimuth_deg, 1.5, 0.0) for azimuth_deg in (-50, 5, 45)]
+    return _turns(np.random.default_rng(0), tables, places, speech, None)
+
+
+def _turns(
+    rng: np.random.Generator,
+    tables: Tables,
+    places: list[Floats],
+    speech: Path | None,
+    room: Room | None,
+) -> Scene:
+    voices = speech_corpus(speech, "held-out") if speech else Corpus((FOLDER / "recording.flac",))
+    material = Material(voices, Corpus(()))
+    stage = Stage(rng, material, tables, _RT60_S, len(places) * _TURN_S, room=room)
     for turn, place in enumerate(places):
         stage.add(f"talker {turn}", stage.speech((turn * _TURN_S, (turn + 1) * _TURN_S)), place)
     audio = stage.take().audio

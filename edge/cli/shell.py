@@ -1,6 +1,7 @@
 """What every hearwhere command does around its work: logging, one message, an exit status."""
 
 import errno
+import gc
 import logging
 import os
 import sys
@@ -19,6 +20,7 @@ def report(error: HearwhereError) -> None:
 
 def run_command(command: click.Command) -> None:
     """Run `command` on this process's arguments."""
+    gc.set_threshold(50_000)  # imports make no garbage, and searching for it slows the start
     logger = logging.getLogger("hearwhere")
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)
