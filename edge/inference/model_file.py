@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from google.protobuf.message import DecodeError
 from pydantic import BaseModel, ValidationError
 
 import hearwhere.edge.models
@@ -75,6 +76,6 @@ def read_model(path: Path) -> ModelFile:
         metadata = Metadata.model_validate_json(text)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Check the path.") from error
-    except (LookupError, TypeError, ValidationError) as error:
+    except (DecodeError, LookupError, ValidationError) as error:
         raise InputError(f"{path}: not a hearwhere model, or damaged. {_RETRAIN}") from error
     return ModelFile(path, content, metadata, input_shape, output_shape)

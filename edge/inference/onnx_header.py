@@ -1,58 +1,47 @@
 """An ONNX file's metadata and shapes. Importing the onnx package would add 0.4 s to start-up."""
 
-from collections import defaultdict
 from typing import Any
 
-# Fields of onnx.proto, by number.
-_GRAPH, _METADATA, _KEY, _VALUE, _INPUT, _OUTPUT, _DIMENSION, _SIZE = 7, 14, 1, 2, 11, 12, 1, 1
-_TYPE_TENSOR_SHAPE = (2, 1, 2)
-# Protocol Buffers' wire types.
-_VARINT, _SIZED, _FIXED_BYTES = 0, 2, {1: 8, 5: 4}
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+_Field = descriptor_pb2.FieldDescriptorProto
+# The fields of onnx.proto that we read, by number. Any field parses as a repeated one.
+_MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
+    "Model": {"graph": (7, "Graph"), "metadata": (14, "Entry")},
+    "Entry": {"key": (1, "bytes"), "value": (2, "bytes")},
+    "Graph": {"input": (11, "Value"), "output": (12, "Value")},
+    "Value": {"type": (2, "Type")},
+    "Type": {"tensor": (1, "Tensor")},
+    "Tensor": {"shape": (2, "Shape")},
+    "Shape": {"dim": (1, "Dimension")},
+    "Dimension": {"size": (1, "int64")},
+}
 
 
 def read_header(content: bytes) -> tuple[dict[bytes, bytes], tuple[int, ...], tuple[int, ...]]:
     """Metadata, and the shapes of the first input and output.
 
-    Raises `LookupError` or `TypeError` for anything but an ONNX model with fixed shapes.
+    Raises `DecodeError` or `IndexError` for anything but an ONNX model with fixed shapes.
     """
-    model = _fields(memoryview(content))
-    entries = map(_fields, model[_METADATA])
-    metadata = {bytes(entry[_KEY][0][:]): bytes(entry[_VALUE][0][:]) for entry in entries}
-    graph = _fields(model[_GRAPH][0])
-    return metadata, _shape(graph[_INPUT][0]), _shape(graph[_OUTPUT][0])
+    model = _model_class().FromString(content)
+    metadata = {entry.key[0]: entry.value[0] for entry in model.metadata}
+    return metadata, _shape(model.graph[0].input[0]), _shape(model.graph[0].output[0])
 
 
-def _shape(message: memoryview) -> tuple[int, ...]:
-    for number in _TYPE_TENSOR_SHAPE:
-        message = _fields(message)[number][0]
-    return tuple(+_fields(dimension)[_SIZE][0] for dimension in _fields(message)[_DIMENSION])
+def _shape(value: Any) -> tuple[int, ...]:
+    return tuple(dimension.size[0] for dimension in value.type[0].tensor[0].shape[0].dim)
 
 
-def _fields(message: memoryview) -> dict[int, list[Any]]:
-    """Each field's values: integers, or the bytes of strings and of inner messages."""
-    fields: dict[int, list[Any]] = defaultdict(list)
-    at = 0
-    while at < len(message):
-        tag, at = _varint(message, at)
-        number, wire_type = divmod(tag, 8)
-        if wire_type == _VARINT:
-            value, at = _varint(message, at)
-            fields[number].append(value)
-        else:
-            size, at = (
-                _varint(message, at) if wire_type == _SIZED else (_FIXED_BYTES[wire_type], at)
-            )
-            fields[number].append(message[at : at + size])
-            at += size
-        if number == 0 or at > len(message):
-            raise IndexError("not a whole message")
-    return fields
-
-
-def _varint(message: memoryview, start: int) -> tuple[int, int]:
-    value = 0
-    for count, byte in enumerate(message[start : start + 10]):
-        value |= (byte & 0x7F) << 7 * count
-        if byte < 0x80:
-            return value, start + count + 1
-    raise IndexError("not a whole number")
+def _model_class() -> Any:
+    file = descriptor_pb2.FileDescriptorProto(name="header.proto")
+    for name, fields in _MESSAGES.items():
+        message = file.message_type.add(name=name)
+        for field, (number, kind) in fields.items():
+            added = message.field.add(name=field, number=number, label=_Field.LABEL_REPEATED)
+            if kind in _MESSAGES:
+                added.type, added.type_name = _Field.TYPE_MESSAGE, f".{kind}"
+            else:
+                added.type = _Field.Type.Value(f"TYPE_{kind.upper()}")
+    pool = descriptor_pool.DescriptorPool()
+    pool.AddSerializedFile(file.SerializeToString())
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Model"))
