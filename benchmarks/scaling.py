@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from hearwhere.edge.capture.files import array_blocks
 from hearwhere.edge.features.direct_path import FRAME, FRAMES
+from hearwhere.edge.features.short_fft import real_fft, twiddles
 from hearwhere.edge.localizer import Localizer
 from hearwhere.edge.methods.base import Options
 from hearwhere.edge.methods.registry import DEFAULT_METHOD, load_method
@@ -52,6 +53,7 @@ def _contenders(scene: scenes.Scene) -> dict[str, Callable[[], float]]:
     localizer = Localizer(rig, load_method(DEFAULT_METHOD, rig, Options(backend="onnxruntime")))
     blocks = array_blocks(scene.audio, rig)[:-1]
     frames = np.ones((len(rig.mics), FRAMES, FRAME), np.float32)
+    turns, parts = twiddles(FRAME), np.empty((2, len(rig.mics), FRAMES, FRAME // 2), np.float32)
 
     def localize() -> None:
         for block in blocks:
@@ -59,7 +61,7 @@ def _contenders(scene: scenes.Scene) -> dict[str, Callable[[], float]]:
 
     def transform() -> None:
         for _ in blocks:
-            np.fft.rfft(frames, norm="forward")
+            real_fft(frames, turns, parts)
 
     localize()  # loads the kernels
     return {

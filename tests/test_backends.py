@@ -4,14 +4,16 @@ import re
 import sys
 
 import numpy as np
+import onnxruntime
 import pytest
 from fakegpu import tensorrt_on_host, trt
 from numpy.testing import assert_allclose
 
 from hearwhere.edge.errors import HearwhereError, InputError
 from hearwhere.edge.inference.backend import log_choices, open_backend
-from hearwhere.edge.inference.model_file import SHIPPED, read_model
+from hearwhere.edge.inference.model_file import RECTIFIED_ZERO, SHIPPED, read_model
 from hearwhere.edge.inference.onnx_header import read_header
+from hearwhere.edge.inference.onnx_runtime import _unsigned
 from hearwhere.edge.inference.tensorrt_engine import build_engine
 
 onnx = pytest.importorskip("onnx")
@@ -95,3 +97,17 @@ def test_a_cut_or_foreign_file_is_refused(tmp_path):
         (tmp_path / "bad.onnx").write_bytes(content)
         with pytest.raises(InputError, match="damaged"):
             read_model(tmp_path / "bad.onnx")
+
+
+def test_unsigned_activations_give_what_the_file_itself_does():
+    """The file as it stands, unoptimized, is what TensorRT is given."""
+    model = read_model(DEFAULT)
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    features = np.random.default_rng(0).uniform(-1, 1, model.input_shape).astype(np.float32)
+    (plain,) = onnxruntime.InferenceSession(model.content, options).run(
+        None, {"features": features}
+    )
+    assert np.std(open_backend(model, "onnxruntime").infer(features) - plain) < 0.1 * plain.std()
+    tensors = onnx.load_from_string(_unsigned(model.content)).graph.initializer
+    assert [t.data_type for t in tensors if t.name == RECTIFIED_ZERO] == [onnx.TensorProto.UINT8]

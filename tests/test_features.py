@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from physics import RATE, at, hiss, propagate
 
-from hearwhere.edge.features import cues, steering, whitening
+from hearwhere.edge.features import cues, short_fft, steering, whitening
 from hearwhere.edge.features.background import Background, is_bare, learn, steadiness
 from hearwhere.edge.features.direct_path import FrontEnd
 from hearwhere.edge.features.grid import Kind, direction_grid
@@ -53,11 +53,18 @@ def test_stft_blanks_frames_across_a_gap_or_the_end():
     assert np.flatnonzero(whole).tolist() == [1, 2, 3]
 
 
-def test_split_and_normalize():
+@pytest.mark.parametrize("shape", [(4, 16, 128), (3, 5, 16), (1, 1, 512)])
+def test_short_ffts_match_numpy(shape):
+    frames = hiss(shape, 1).astype(np.float32)
+    parts = np.zeros((2, *shape[:2], shape[2] // 2), np.float32)
+    short_fft.real_fft(frames, short_fft.twiddles(shape[2]), parts)
+    assert_allclose(joined(parts), np.fft.rfft(frames)[..., :-1], atol=1e-4)
+
+
+def test_levels_and_normalize():
     spectra = random_spectra()
-    parts, (power, magnitude, loudness) = planes(0 * spectra), np.ones((3, FRAMES, BINS), "f4")
-    cues.split_spectra(spectra.astype(np.complex64), parts, power, magnitude)
-    assert_allclose(joined(parts), spectra, rtol=1e-5)
+    parts, (power, magnitude, loudness) = planes(spectra), np.ones((3, FRAMES, BINS), "f4")
+    cues.mean_levels(parts, power, magnitude)
     assert_allclose(power, power_of(spectra), rtol=1e-5)
     assert_allclose(magnitude, np.abs(spectra).mean(axis=0), rtol=1e-5)
     cues.normalize(parts, loudness)

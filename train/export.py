@@ -13,7 +13,13 @@ import torch
 from onnxruntime import quantization
 
 from hearwhere.edge.conventions import Floats
-from hearwhere.edge.inference.model_file import METADATA_KEY, RECTIFIED_ZERO, Metadata, read_model
+from hearwhere.edge.inference.model_file import (
+    METADATA_KEY,
+    RECTIFIED_SCALE,
+    RECTIFIED_ZERO,
+    Metadata,
+    read_model,
+)
 from hearwhere.edge.methods.error_model import ErrorModel
 from hearwhere.train.shards import replacing
 
@@ -82,20 +88,24 @@ def quantize(
 def fuse_rectifiers(path: Path) -> None:
     """Quantize once after each convolution and its Relu, and not between them too.
 
-    Those quantizers share the zero point `RECTIFIED_ZERO`, which tells a back end that their
-    values are never negative.
+    The names of their scales and zero point tell a back end that the values are never negative.
     """
     model = onnx.load(path)
     graph, spent = model.graph, []
     makers = {output: node for node in graph.node for output in node.output}
     takers = {name: node for node in graph.node for name in node.input}
-    for relu in (node for node in graph.node if node.op_type == "Relu"):
+    tensors = {tensor.name: tensor for tensor in graph.initializer}
+    for index, relu in enumerate(node for node in graph.node if node.op_type == "Relu"):
         dequantizer = makers[relu.input[0]]
         quantizer = makers[dequantizer.input[0]]
         relu.input[0] = quantizer.input[0]
         spent += [quantizer, dequantizer]
         after = takers[relu.output[0]]
-        after.input[2] = takers[after.output[0]].input[2] = RECTIFIED_ZERO
+        scale = onnx.numpy_helper.to_array(tensors[after.input[1]])
+        name = f"{RECTIFIED_SCALE}{index}"
+        graph.initializer.append(onnx.numpy_helper.from_array(scale, name))
+        for node in (after, takers[after.output[0]]):
+            node.input[1:] = [name, RECTIFIED_ZERO]
     for node in spent:
         graph.node.remove(node)
     used = {name for node in graph.node for name in node.input}

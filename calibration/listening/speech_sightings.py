@@ -46,7 +46,7 @@ def sight_speech(rig: Rig, audio: Floats, most_pieces: int = 8, steady: bool = F
         for part, grid in enumerate(grids):
             if own := [piece[part] for piece in stretch if part in piece]:
                 steps = len(stretch) * _PIECE_STEPS
-                tops = peaks.find_peaks(part, grid, joined(own), method.errors, steps)
+                tops = peaks.find_peaks(grid, joined(own), method.errors, steps)
                 if tops and tops[0].chance > _LIKELY:
                     found[part] = tops[0]
         return found

@@ -7,7 +7,7 @@ tangent of their difference in decibels that needs no logarithm.
 
 import numpy as np
 
-from hearwhere.edge.conventions import Complexes, Floats
+from hearwhere.edge.conventions import Floats
 from hearwhere.edge.jit import kernel
 
 CUES = (
@@ -29,17 +29,13 @@ _ONE = np.float32(1)
 
 
 @kernel
-def split_spectra(spectra: Complexes, parts: Floats, power: Floats, magnitude: Floats) -> None:
-    """Fill parts (re/im, mic, frame, bin), and their mean power and magnitude (frame, bin)."""
+def mean_levels(parts: Floats, power: Floats, magnitude: Floats) -> None:
+    """Fill the mean power and magnitude (frame, bin) of parts (re/im, mic, frame, bin)."""
     _, mics, frames, bins = parts.shape
     share = np.float32(1 / mics)
     power[:] = 0
     magnitude[:] = 0
     for mic in range(mics):
-        for frame in range(frames):
-            for k in range(bins):
-                value = spectra[mic, frame, k]
-                parts[0, mic, frame, k], parts[1, mic, frame, k] = value.real, value.imag
         re, im = parts[0, mic].ravel(), parts[1, mic].ravel()
         flat_power, flat_magnitude = power.ravel(), magnitude.ravel()
         for n in range(frames * bins):
@@ -79,9 +75,8 @@ def level_cues(
 ) -> None:
     """Fill the cues (cue, frame, bin) that come from levels.
 
-    `past` (peak/last/mean, bin) carries the history. After a gap it is -1, and then starts from
-    the first frame heard, so that the start of a stream is not taken for an onset. With -0.5, it
-    starts from half of that.
+    `past` (peak/last/mean, bin) carries the history. It is negative after a gap, and then starts
+    from the first frame heard, so that the start of a stream is not taken for an onset.
     """
     frames, bins = loudness.shape
     peak, last, mean = past[0], past[1], past[2]
@@ -94,7 +89,7 @@ def level_cues(
                 continue
             for row in range(3):
                 for k in range(bins):
-                    past[row, k] *= -now[k]
+                    past[row, k] = now[k]
         for row in range(3):
             for k in range(bins):
                 cues[row, frame, k] = _contrast(now[k], past[row, k])

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from hearwhere.edge.conventions import RATE_HZ, STEP_SAMPLES, Complexes, Floats, Ints
-from hearwhere.edge.features import background, cues, whitening
+from hearwhere.edge.conventions import RATE_HZ, STEP_SAMPLES, Floats, Ints
+from hearwhere.edge.features import background, cues, short_fft, whitening
 from hearwhere.edge.features.grid import Grid
 from hearwhere.edge.features.stft import Stft
 from hearwhere.edge.jit import kernel
@@ -21,7 +21,7 @@ SETTINGS = {"cues": 1, "rate_hz": RATE_HZ, "frame": FRAME, "hop": HOP}
 
 _ADAPT_STEPS = 16  # a share of the bins is brought up to date each step
 _FLOOR_SETTLES_STEPS = 32
-_SNIPPET_RISE = 0.65
+_TWIDDLES = short_fft.twiddles(FRAME)
 
 
 class FrontEnd:
@@ -49,7 +49,7 @@ class FrontEnd:
         facts[:, 3] = (grid.kind > 1) - 0.5
         state[:, 1] = np.linspace(-1, 1, len(state))[:, None]
         self._floor_age = state[:, 0]
-        self._stft = Stft(len(mics), FRAME, HOP, reuse=True)
+        self._stft = Stft(len(mics), FRAME, HOP)
         self._past = np.empty((3, BINS), np.float32)
         self._last_units = np.zeros((2, len(mics), BINS), np.float32)
         self.forget(keep_steady)
@@ -60,7 +60,6 @@ class FrontEnd:
         self._noise = learnt.covariance, learnt.mean_power, learnt.floor
         self._learning, self._steps = not keep_steady, 0
         self._floor_age[:] = -1.0 if keep_steady else 0.0
-        self._stft.restart()
         self.rewind()
 
     def restart(self) -> None:
@@ -73,15 +72,12 @@ class FrontEnd:
     def rewind(self) -> None:
         """Go back to the start of a clip that has been studied, to hear it with that knowledge."""
         whitening.adapt(*self._noise, *self.whitener.state, 0, 1)
-        snippet = 0 < self._stft.unbroken < STEP_SAMPLES // 2
         self.restart()
-        if snippet:  # too short to hold an onset, so it is taken for one
-            self._past *= _SNIPPET_RISE
 
     def study(self, samples: Floats) -> None:
         """Take a step's samples (mic, sample), and learn the background from them."""
         split = self.parts, self._power, self._magnitude
-        bare = _study(self._stft(samples), *split, self._learning, *self.background.state)
+        bare = _study(self._stft.frames(samples), *split, self._learning, *self.background.state)
         self.still_steps = self.still_steps + 1 if bare else 0
         if self._learning and self._steps < _FLOOR_SETTLES_STEPS:
             self._steps = int(self.background.steps[0])
@@ -109,7 +105,7 @@ class FrontEnd:
 
 @kernel
 def _study(
-    spectra: Complexes,
+    frames: Floats,
     parts: Floats,
     power: Floats,
     magnitude: Floats,
@@ -121,7 +117,8 @@ def _study(
     mean_power: Floats,
     covariance: Floats,
 ) -> bool:
-    cues.split_spectra(spectra, parts, power, magnitude)
+    short_fft.real_fft(frames, _TWIDDLES, parts)
+    cues.mean_levels(parts, power, magnitude)
     if learning:
         background.learn(parts, power, steps, minima, floor, at_floor, mean_power, covariance)
     return background.is_bare(power, floor)

@@ -1,13 +1,9 @@
 """A streaming short-time Fourier transform."""
 
-from typing import Any
-
 import numpy as np
 
 from hearwhere.edge.conventions import STEP_SAMPLES, Complexes, Floats
 from hearwhere.edge.jit import kernel
-
-_NUMPY_2 = int(np.__version__.partition(".")[0]) >= 2
 
 
 class Stft:
@@ -17,33 +13,31 @@ class Stft:
     like a click from broadside.
     """
 
-    def __init__(
-        self, mic_count: int, length: int, hop: int, tapered: bool = True, reuse: bool = False
-    ) -> None:
+    def __init__(self, mic_count: int, length: int, hop: int, tapered: bool = True) -> None:
         self._hop = hop
         hann = 0.5 - 0.5 * np.cos(2 * np.pi * np.arange(length) / length)
-        self._window = length * (hann if tapered else np.ones(length)).astype(np.float32)
+        self._window = (hann if tapered else np.ones(length)).astype(np.float32)
         self._recent = np.zeros((mic_count, length - hop + STEP_SAMPLES), np.float32)
         self._frames = np.zeros((mic_count, STEP_SAMPLES // hop, length), np.float32)
-        self.unbroken = 0  # samples since the last gap
-        spectra = np.zeros((*self._frames.shape[:2], length // 2 + 1), np.complex64)
-        self._out: dict[str, Any] = {"out": spectra} if reuse and _NUMPY_2 else {}
+        self._unbroken = 0
 
     def restart(self) -> None:
         """The next samples do not follow the last ones."""
-        self.unbroken = 0
+        self._unbroken = 0
+
+    def frames(self, samples: Floats) -> Floats:
+        """A step's frames (mic, frame, sample), which the next call overwrites."""
+        _cut_frames(samples, self._unbroken, self._hop, self._window, self._recent, self._frames)
+        self._unbroken += samples.shape[1]
+        return self._frames
 
     def __call__(self, samples: Floats) -> Complexes:
-        """Spectra (mic, frame, bin) of a step's samples; only the last step may be short.
-
-        With `reuse`, the next call may overwrite them.
-        """
-        _cut_frames(samples, self.unbroken, self._hop, self._window, self._recent, self._frames)
-        self.unbroken += samples.shape[1]
-        # NumPy keeps to single precision only when it scales; the window makes up for that.
-        return np.fft.rfft(self._frames, norm="forward", **self._out).astype(
-            np.complex64, copy=False
-        )
+        """Spectra (mic, frame, bin) of a step's samples; only the last step may be short."""
+        frames = self.frames(samples)
+        # NumPy keeps to single precision only when it scales. SciPy's would cost 25 MB.
+        spectra = np.fft.rfft(frames, norm="forward").astype(np.complex64, copy=False)
+        spectra *= frames.shape[2]
+        return spectra
 
 
 @kernel

@@ -13,7 +13,8 @@ from hearwhere.edge.inference.onnx_header import read_header
 
 MODEL_VERSION = 1
 METADATA_KEY = "hearwhere"
-RECTIFIED_ZERO = "rectified_zero_point"  # of the quantizers that follow a Relu
+# Of the quantizers that follow a Relu: one zero point, and scales that end in a number.
+RECTIFIED_ZERO, RECTIFIED_SCALE = "rectified_zero_point", "rectified_scale_"
 SHIPPED = Path(hearwhere.edge.models.__file__).parent
 
 _RETRAIN = "Train one with `edge-train`, or leave out --model to use the shipped one."

@@ -1,16 +1,13 @@
 """Inference on one CPU thread, with ONNX Runtime."""
 
+import re
+
 import numpy as np
 import onnxruntime
 
 from hearwhere.edge.conventions import Floats
 from hearwhere.edge.errors import InputError
-from hearwhere.edge.inference.model_file import RECTIFIED_ZERO, ModelFile
-
-# TensorRT takes only signed activations, and ONNX Runtime folds a Relu into its convolution only
-# for unsigned ones. In the file, a tensor's type comes just before its name.
-_NAMED = b"\x42%c%s" % (len(RECTIFIED_ZERO), RECTIFIED_ZERO.encode())
-_SIGNED, _UNSIGNED = b"\x10\x03" + _NAMED, b"\x10\x02" + _NAMED
+from hearwhere.edge.inference.model_file import RECTIFIED_SCALE, RECTIFIED_ZERO, ModelFile
 
 
 class OnnxRuntimeBackend:
@@ -23,7 +20,7 @@ class OnnxRuntimeBackend:
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4
         self._session = onnxruntime.InferenceSession(
-            model.content.replace(_SIGNED, _UNSIGNED), options, ["CPUExecutionProvider"]
+            _unsigned(model.content), options, ["CPUExecutionProvider"]
         )
         self._input = np.zeros(model.input_shape, np.float32)
         self._output = np.zeros(model.output_shape, np.float32)
@@ -38,6 +35,20 @@ class OnnxRuntimeBackend:
         self._input[...] = features
         self._session.run_with_iobinding(self._binding)
         return self._output
+
+
+def _unsigned(content: bytes) -> bytes:
+    """The model with unsigned activations after each Relu, over the same range.
+
+    TensorRT takes only signed ones, but ONNX Runtime would then run each Relu apart, in float.
+    In the file, a tensor's type comes just before its name, and its four bytes just after.
+    """
+    name = b"\x42%c%s" % (len(RECTIFIED_ZERO), RECTIFIED_ZERO.encode())
+    return re.sub(
+        rb"(?s)(%s\d+\x4a\x04)(.{4})" % RECTIFIED_SCALE.encode(),
+        lambda scale: scale[1] + (np.frombuffer(scale[2], "<f4") * np.float32(127 / 255)).tobytes(),
+        content.replace(b"\x10\x03" + name, b"\x10\x02" + name),
+    )
 
 
 def open_model(model: ModelFile) -> OnnxRuntimeBackend:

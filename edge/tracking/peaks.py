@@ -45,7 +45,6 @@ class PeakFinder:
 class Peak(NamedTuple):
     """A `PEAK` with the votes behind it, for work outside the loop."""
 
-    sensor: int
     point: Floats
     sigma: float
     chance: float
@@ -53,11 +52,11 @@ class Peak(NamedTuple):
     shares: Floats  # (row,) what each row gave it
 
 
-def find_peaks(sensor: int, grid: Grid, votes: Votes, errors: ErrorModel, steps: int) -> list[Peak]:
+def find_peaks(grid: Grid, votes: Votes, errors: ErrorModel, steps: int) -> list[Peak]:
     """The peaks of votes gathered over `steps`, strongest first."""
     peaks = np.zeros(MAX_PEAKS, PEAK)
     return [
-        Peak(sensor, peak["point"], peak["sigma"], peak["chance"], votes, shares)
+        Peak(peak["point"], peak["sigma"], peak["chance"], votes, shares)
         for shares, peak in zip(PeakFinder(grid, errors, peaks)(votes, steps), peaks, strict=False)
     ]
 

@@ -9,11 +9,9 @@ import torch
 
 from hearwhere.edge.features.direct_path import INPUT_SHAPE, SETTINGS, STEERED_BINS
 from hearwhere.edge.inference.model_file import Metadata
-from hearwhere.train.direct_path.batches import Examples
 from hearwhere.train.direct_path.examples import EXAMPLE, SCENES_PER_ROOM, room_examples
 from hearwhere.train.direct_path.loss import direction_loss
 from hearwhere.train.direct_path.network import WeightNetwork
-from hearwhere.train.direct_path.slimming import imitation_loss, pruned
 from hearwhere.train.errors.fit import fit_method_errors
 from hearwhere.train.evaluation.groups import suite_sets
 from hearwhere.train.evaluation.report import table, write_report
@@ -35,7 +33,6 @@ class Recipe:
     error_rooms: int
     evaluation_scale: float
     width: int = 48
-    slim_width: int = 32
     seed: int = 0
 
 
@@ -59,9 +56,7 @@ def train_direct_path(
         depends_on=(speech, noises, SETTINGS),
         bytes_each=SCENES_PER_ROOM * EXAMPLE.itemsize,
     )
-    examples, run = Examples(shards, device), (recipe, shards[0].parent.name)
-    wide = _fit_network(examples, recipe, work / "direct-path.pt", run)
-    network = slim_network(wide, examples, recipe, work / "direct-path.slim.pt", run)
+    network = _fit_network(shards, recipe, device, work / "direct-path.pt")
 
     float_path, path = work / "direct-path.float.onnx", work / "direct-path.onnx"
     training = {
@@ -96,51 +91,62 @@ def compare_models(models: dict[str, Path], material: Material, work: Path) -> s
 
 
 def _fit_network(
-    examples: Examples, recipe: Recipe, checkpoint: Path, run: object
+    shards: list[Path], recipe: Recipe, device: torch.device, checkpoint: Path
 ) -> WeightNetwork:
     torch.manual_seed(recipe.seed)
-    network = WeightNetwork(recipe.width).to(examples.device)
+    network, examples = WeightNetwork(recipe.width).to(device), _Examples(shards, device)
+
     network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def loss_at(step: int) -> torch.Tensor:
         batch = examples.draw(np.random.default_rng([recipe.seed, step]), recipe.batch)
-        with fast_precision(examples.device):
+        with fast_precision(device):
             logs = network(batch.pop("inputs").flatten(0, 1) / 127).float()
         # Only chosen bins get a gradient, so begin with many, and end with the runtime's number.
         narrowing = max(0.0, 1 - step / (0.6 * recipe.steps))
         return direction_loss(logs, bins=int(STEERED_BINS * 6**narrowing), **batch)
 
+    same_run = (recipe, shards[0].parent.name)
     fit(
         network,
         loss_at,
         steps=recipe.steps,
         learning_rate=4e-3,
         checkpoint=checkpoint,
-        recipe=run,
+        recipe=same_run,
     )
     return network
 
 
-def slim_network(
-    wide: WeightNetwork, examples: Examples, recipe: Recipe, checkpoint: Path, run: object
-) -> WeightNetwork:
-    """`wide`, pruned to the recipe's slim width and fitted to give the same output."""
+class _Examples:
+    """All examples: in a GPU's memory if they fit there, else mapped from disk."""
 
-    def planes_at(step: int, scenes: int) -> torch.Tensor:
-        rng = np.random.default_rng([recipe.seed, step])
-        return (
-            examples.draw(rng, scenes, ("inputs",))["inputs"][:, step % 4 :: 4].flatten(0, 1) / 127
-        )
+    def __init__(self, shards: list[Path], device: torch.device) -> None:
+        self._shards, self._device = [np.load(path, mmap_mode="r") for path in shards], device
+        self._places = [
+            (s, row) for s, shard in enumerate(self._shards) for row in range(len(shard))
+        ]
+        self._resident: dict[str, torch.Tensor] = {}
+        size = len(self._places) * EXAMPLE.itemsize
+        if device.type == "cuda" and size < 0.7 * torch.cuda.mem_get_info()[0]:
+            first = 0
+            for shard in self._shards:
+                for name, values in self._tensors(shard).items():
+                    if name not in self._resident:
+                        self._resident[name] = values.new_empty(
+                            (len(self._places), *values.shape[1:])
+                        )
+                    self._resident[name][first : first + len(shard)] = values
+                first += len(shard)
 
-    def loss_at(step: int) -> torch.Tensor:
-        planes = planes_at(step, recipe.batch)
-        with fast_precision(examples.device):
-            with torch.no_grad():
-                target = wide(planes)
-            logs = narrow(planes)
-        return imitation_loss(logs.float(), target.float())
+    def draw(self, rng: np.random.Generator, count: int) -> dict[str, torch.Tensor]:
+        picks = rng.integers(len(self._places), size=count)
+        if self._resident:
+            rows = torch.from_numpy(picks).to(self._device, non_blocking=True)
+            return {name: values[rows] for name, values in self._resident.items()}
+        places = (self._places[pick] for pick in picks)
+        return self._tensors(np.stack([self._shards[shard][row] for shard, row in places]))
 
-    narrow = pruned(wide, recipe.slim_width, planes_at(0, 128))
-    narrow.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    fit(narrow, loss_at, steps=recipe.steps, learning_rate=2e-3, checkpoint=checkpoint, recipe=run)
-    return narrow
+    def _tensors(self, rows: np.ndarray) -> dict[str, torch.Tensor]:
+        names = EXAMPLE.names or ()
+        return {name: torch.from_numpy(rows[name].copy()).to(self._device) for name in names}
