@@ -43,7 +43,9 @@ def _localizing(folder: Path, speech: Path) -> Iterator[Case]:
         return _command("run", rig, "--input", audio(60 * times, **kind), *options)
 
     def drive(times: int) -> float:
-        rows = (f"{t:.2f},{0.3 * t:.3f},0,{20 * np.sin(t):.2f}" for t in np.arange(0, 60 * times, 0.02))
+        rows = (
+            f"{t:.2f},{0.3 * t:.3f},0,{20 * np.sin(t):.2f}" for t in np.arange(0, 60 * times, 0.02)
+        )
         (folder / "poses.csv").write_text("\n".join(["t,x,y,yaw_deg", *rows]))
         return replay(times, "--poses", folder / "poses.csv")
 
@@ -56,7 +58,9 @@ def _localizing(folder: Path, speech: Path) -> Iterator[Case]:
     def feed(times: int, size: int, rate_hz: int) -> float:
         frames = soundfile.read(audio(60 * times, rate_hz=rate_hz), dtype="int16")[0]
         hearing, starts = Hearing(rig, rate_hz=rate_hz), range(0, len(frames), size)
-        return timing.call_cpu_s(lambda: sum(len(hearing.feed(frames[n : n + size])) for n in starts))
+        return timing.call_cpu_s(
+            lambda: sum(len(hearing.feed(frames[n : n + size])) for n in starts)
+        )
 
     yield "`run`, a minute", replay
     yield "`run`, a minute at 48 kHz", functools.partial(replay, rate_hz=48_000)
@@ -86,7 +90,8 @@ def _calibrating(folder: Path) -> Iterator[Case]:
 
         return f"`edge-calibrate {command}`, {scene.audio.shape[1] / RATE_HZ:.0f} s", cost
 
-    yield from ()
+    yield calibrate("channels", calibration_scenes.guided(rng, 0.4))
+    yield calibrate("spacing", calibration_scenes.line_ends(rng, 0.4))
 
 
 def _training(speech: Path) -> Iterator[Case]:

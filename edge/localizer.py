@@ -1,6 +1,7 @@
 """The one loop: blocks in, sources out. It touches no clock, file or device."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from hearwhere.edge.capture.block import Block
 from hearwhere.edge.conventions import RATE_HZ, STEP_S, STEP_SAMPLES
@@ -27,16 +28,19 @@ class Health:
     lag_s: float | None = None
 
 
-@dataclass(slots=True)
 class Evidence:
     """What a step's sources were made from, for outputs that show it. The next step reuses it."""
 
-    block: Block = field(init=False)
-    sensors: Sensors = field(init=False)  # with the step's detections
-    votes: dict[int, Votes] = field(init=False)  # by listener
+    block: Block
+    sensors: Sensors  # with the step's detections
+    votes: dict[int, Votes]  # by listener
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """A step that is pickled or copied leaves its audio and its network behind."""
+        return Evidence, ()
 
 
-@dataclass(slots=True)
+@dataclass
 class Step:
     """What is known once the audio up to `t` has been heard."""
 
@@ -46,7 +50,8 @@ class Step:
     faults: dict[str, dict[str, str]]  # array, then microphone, to why it is left out
     health: Health
     pose: Pose | None  # the rig in the fixed frame that `sources` use; None if they use its own
-    evidence: Evidence = field(repr=False, compare=False)
+    if TYPE_CHECKING:  # an attribute, but no field, so that `asdict` gives plain data
+        evidence: Evidence = field(init=False)
 
 
 class Localizer:
@@ -76,15 +81,16 @@ class Localizer:
         ears.sensors.detect(votes)
         pose, evidence = self._pose(block, t), self._evidence
         evidence.block, evidence.sensors, evidence.votes = block, ears.sensors, votes
-        return Step(
+        step = Step(
             t,
             block.time,
             self._tracker.step(pose),
             ears.faults,
             Health(losses.overruns, losses.dropped_s, losses.lost, ears.bad_channels),
             None if pose is STILL else pose,
-            evidence,
         )
+        step.evidence = evidence
+        return step
 
     def _pose(self, block: Block, t: float) -> Pose:
         if block.pose is not None and not self._poses:

@@ -2,6 +2,8 @@
 
 import dataclasses
 import itertools
+import json
+import pickle
 import re
 from contextlib import closing
 from pathlib import Path
@@ -77,6 +79,12 @@ def test_bad_frames_are_refused_and_leave_no_trace(frames, words):
 def test_an_unknown_back_end_is_refused():
     with pytest.raises(InputError, match="onnxruntime"):
         Hearing(build_rig(RIG), backend="cuda")
+
+
+def test_a_step_is_plain_data():
+    step = Hearing(build_rig(RIG)).feed(looping_talker(RIG).T)[-1]
+    assert step.sources and pickle.loads(pickle.dumps(step)) == step
+    assert json.loads(json.dumps(dataclasses.asdict(step)))["sources"][0]["id"] == 1
 
 
 def test_a_second_stream_is_refused(tmp_path):

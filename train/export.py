@@ -12,6 +12,7 @@ import onnx
 import torch
 from onnxruntime import quantization
 
+from hearwhere.edge.atomic import replacing
 from hearwhere.edge.conventions import Floats
 from hearwhere.edge.inference.model_file import (
     METADATA_KEY,
@@ -21,7 +22,6 @@ from hearwhere.edge.inference.model_file import (
     read_model,
 )
 from hearwhere.edge.methods.error_model import ErrorModel
-from hearwhere.train.shards import replacing
 
 OPSET = 17  # the newest that every supported TensorRT parses
 _INPUT = "features"

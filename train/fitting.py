@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from tqdm import tqdm
 
+from hearwhere.edge.atomic import replacing
 from hearwhere.edge.errors import InputError
-from hearwhere.train.shards import replacing
 
 _CHECKPOINT_EVERY_S = 30.0
 

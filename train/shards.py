@@ -9,7 +9,7 @@ import joblib
 import numpy as np
 from tqdm import tqdm
 
-from hearwhere.edge.atomic import replacing as replacing
+from hearwhere.edge.atomic import replacing
 from hearwhere.edge.errors import InputError
 
 

@@ -135,6 +135,7 @@ def as_recorded(blocks: Iterable[Block], path: Path, rig: Rig) -> Generator[Bloc
 
 def _read_events(path: Path, device_count: int) -> Iterator[_Event]:
     adapter, remedy = TypeAdapter(_Event), "Restore it, or move it away to replay the audio alone."
+    done = 0
     try:
         with path.open("rb") as file:
             if orjson.loads(next(file, b"")) != {"version": RECORDING_VERSION}:
@@ -147,6 +148,9 @@ def _read_events(path: Path, device_count: int) -> Iterator[_Event]:
                             f"{path}: was recorded from {len(event.valid)} devices, but the rig "
                             f"has {device_count}. Replay it with the rig that is saved beside it."
                         )
+                    if not done <= event.step - event.skipped <= event.step or event.rate_hz < 8000:
+                        raise InputError(f"{path}: is damaged. {remedy}")
+                    done = event.step + 1
                     yield event
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. {remedy}") from error

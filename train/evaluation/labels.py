@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from hearwhere.edge.atomic import replacing
 from hearwhere.edge.errors import InputError
 from hearwhere.edge.tables import Row, read_table
-from hearwhere.train.shards import replacing
 
 MACHINE = "machine"  # the name of a source that should not be reported
 _COLUMNS = ("file", "source", "start", "end", "azimuth_deg", "x", "y")

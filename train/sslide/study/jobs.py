@@ -13,11 +13,12 @@ import numpy as np
 import orjson
 import torch
 
+from hearwhere.edge.atomic import replacing
 from hearwhere.edge.errors import InputError
 from hearwhere.edge.features.surfaces import Views
 from hearwhere.edge.methods.registry import DEFAULT_METHOD
 from hearwhere.train.phase_cnn import network as phase_cnn
-from hearwhere.train.shards import replacing, require_space
+from hearwhere.train.shards import require_space
 from hearwhere.train.sslide import network as sslide
 from hearwhere.train.sslide.clips import Frames, frame_places, split
 from hearwhere.train.sslide.model import Lesson, model_paths, train_model
