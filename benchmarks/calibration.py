@@ -162,11 +162,12 @@ def robot(rng, rt60_s, _):
 
 
 def mount(rng, rt60_s, corpus):
-    scene, track = scenes.drive(rng, rt60_s, corpus)
-    if done := attempt("mount", scene.sketch, calibrate_mount, scene.audio, track):
-        error = pose_errors(done[1], scene.truth)[0, 2]
-        note("mount", yaw_deg=error, within=error < 2)
-        FIGURES["mount", "in 95%"].append(error < NINETY_FIVE * done[0].values[0].deviation)
+    for case, beside in (("mount, beside the sound", True), ("mount, round the sound", False)):
+        scene, track = scenes.drive(rng, rt60_s, corpus, beside=beside)
+        if done := attempt(case, scene.sketch, calibrate_mount, scene.audio, track):
+            error = pose_errors(done[1], scene.truth)[0, 2]
+            note(case, yaw_deg=error, within=error < 2)
+            FIGURES[case, "in 95%"].append(error < NINETY_FIVE * done[0].values[0].deviation)
 
 
 def channels(rng, rt60_s, _):

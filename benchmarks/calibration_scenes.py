@@ -219,11 +219,12 @@ def robot(rng, rt60_s, count):
     return Scene(audio, truth, sketched(rng, truth, 0.04))
 
 
-def drive(rng, rt60_s, corpus, spin=False):
-    """A figure of eight in 60 s, near a loudspeaker that talks. Also gives drifting poses."""
+def drive(rng, rt60_s, corpus, spin=False, beside=False):
+    """A figure of eight in 60 s, round a talking loudspeaker or `beside` it, and drifting poses."""
     array = {"name": "front", **LINE, "position": [0.2, 0, 0.6], "yaw_deg": rng.uniform(-15, 15)}
     site = Site(rng, {"array": [array]}, rt60_s, (3.5, 2.5, 0))
-    speaker = np.array([rng.uniform(2.7, 3.5), rng.uniform(-1.5, 1.5), rng.uniform(0.6, 1.4)])
+    (near, far), aside = ((2.7, 3.5), 1.5) if beside or spin else ((0.9, 1.4), 0.3)
+    speaker = rng.uniform([near, -aside, 0.6], [far, aside, 1.4])
     time = np.arange(0, 60.01, 0.25)
     phase = 2 * np.pi * time / 60
     path = np.column_stack([2 * np.sin(phase), 1.2 * np.sin(2 * phase)]) * (not spin)

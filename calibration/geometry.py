@@ -23,6 +23,15 @@ _MORE = (
     "Add claps within half a metre of the arrays, give more taped distances with --distance, or "
     "clap at marks whose places you have measured and give each with --place."
 )
+_TAPE_AGAIN = (
+    "Measure again between the arrays' centres, and check their names and the temperature in the "
+    "rig file."
+)
+_RECORD_AGAIN = (
+    "Check that each faces as the rig file says and run `edge-calibrate channels`. Then record "
+    "again with one person clapping and nothing else moving."
+)
+_DEVICES = "If the arrays are separate boards, give each its own `device` in the rig file."
 
 
 def calibrate_geometry(rig: Rig, audio: Floats, tapes: list[Tape], marks: Floats | None) -> Outcome:
@@ -90,9 +99,14 @@ def _enough(rig: Rig, sightings: Sightings, marked: bool) -> Sightings:
             sounds = "claps" if sightings.kind == "claps" else "claps or stretches of speech"
             raise Unsettled(
                 f"Array {array.name!r} heard too few {sounds} along with the others ({count}).",
-                _SCATTER,
+                _with_devices(rig, _SCATTER),
             )
     return sightings.only(np.unique(np.linspace(0, len(sightings) - 1, _MOST).round().astype(int)))
+
+
+def _with_devices(rig: Rig, remedy: str) -> str:
+    """Boards that are wrongly said to share a clock fail in many ways."""
+    return f"{remedy} {_DEVICES}" if len(rig.devices) < len(rig.arrays) else remedy
 
 
 def describe_fit(layout: Layout) -> Outcome:
@@ -125,6 +139,13 @@ def _check_settled(poses: Poses, outcome: Outcome) -> None:
     agreeing = len(outcome.places) / len(layout.places)
     sigmas = survey.bearing_sigmas[np.isfinite(survey.bearing_sigmas)]
     noise = np.median(sigmas) * layout.scales[0]
+    if poses.clocks_differ:
+        raise Unsettled(
+            "The delays between the arrays contradict their bearings, as they do when arrays that "
+            "the rig file puts on one device do not share a clock.",
+            f"{_DEVICES} If not, check their heights there.",
+            outcome,
+        )
     for tape, (heard_m, sigma_m), strain in zip(
         layout.tapes, poses.heard_tapes, poses.tape_strains, strict=True
     ):
@@ -135,15 +156,13 @@ def _check_settled(poses: Poses, outcome: Outcome) -> None:
                 f"The tape between {arrays[tape.first].name!r} and {arrays[tape.second].name!r}, "
                 f"{tape.metres:g} m, contradicts {others}"
                 + (f", which makes it {heard_m:.2f} m." if astray else "."),
-                "Measure again between the arrays' centres, and check their names and the "
-                "temperature in the rig file.",
+                _with_devices(survey.rig, _TAPE_AGAIN),
                 outcome,
             )
     if agreeing < 0.45 or noise > {"claps": 0.06, "speech": 0.15}[survey.sightings.kind]:
         raise Unsettled(
             "The arrays do not agree on where the sounds were, however they are placed.",
-            "Check that each faces as the rig file says and run `edge-calibrate channels`. "
-            "Then record again with one person clapping and nothing else moving.",
+            _with_devices(survey.rig, _RECORD_AGAIN),
             outcome,
         )
     places = np.array(outcome.places).reshape(-1, 3)[:, :2]
@@ -160,7 +179,8 @@ def _check_settled(poses: Poses, outcome: Outcome) -> None:
             "Clap only in front of them (+x), from far left to far right and at several distances.",
             outcome,
         )
-    spots, yaws = np.hypot(*poses.unaided[:, :2].T), poses.unaided[:, 2]
+    vaguest = np.maximum(poses.unaided, poses.deviations)  # those of speech allow for its bias
+    spots, yaws = np.hypot(*vaguest[:, :2].T), vaguest[:, 2]
     share, vaguest_yaw = _VAGUEST[survey.sightings.kind]
     # Marks also fix the rig's frame, which is never as sure as its shape.
     size_m = max(survey.span_m, 0.5 if layout.marks is None else 1.2)

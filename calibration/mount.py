@@ -11,8 +11,8 @@ from hearwhere.edge.rig.model import Rig
 
 _FEWEST, _VAGUEST_DEG, _ROUGH_DEG = 20, 3.5, 2.0
 HOW = (
-    "Leave a loudspeaker playing speech at about the array's height, and for a minute drive "
-    "towards it, past it on both sides and away, turning as you go, within 4 m of it."
+    "Leave a loudspeaker playing speech at about the array's height, away from the walls, and for "
+    "a minute drive a figure of eight with one loop round it, about 1 m away."
 )
 
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from hearwhere.calibration.board import Board, Known, gap_of, how_to_clap
-from hearwhere.calibration.listening.arrivals import reach_of, time_claps
+from hearwhere.calibration.listening.arrivals import Arrivals, reach_of, time_claps
+from hearwhere.calibration.listening.faults import clipped_shares, clipping
 from hearwhere.calibration.microphones import RUN_CHANNELS, check_wiring, sharp_microphones
 from hearwhere.calibration.outcome import NINETY_FIVE, Outcome, Residual, Unsettled, Value
 from hearwhere.calibration.scale import query_scale, speed_ratio
@@ -17,10 +18,26 @@ from hearwhere.edge.rig.shape import distances
 
 _FEWEST_AT_END, _FEWEST_AROUND = 3, 6
 _VAGUEST_M, _VAGUEST_SHARE = 0.0012, 0.03  # of a gap's 95% interval: either will do
+_NOTABLY_CLIPPED, _MOST_CLIPPED = 0.15, 0.5  # of the direct sound's energy
+_SOFTER = "Lower the capture gain, or clap more softly."
 
 
 def calibrate_spacing(rig: Rig, audio: Floats, chosen: list[int], known: Known) -> Outcome:
     """The `chosen` arrays' `mics` and `delays_us`, from a recording (channel, sample) of claps."""
+    try:
+        return _calibrate(rig, audio, chosen, known)
+    except Unsettled as refusal:
+        if not any(clipping(audio[rig.arrays[index].columns]).any() for index in chosen):
+            raise
+        said = refusal.outcome
+        raise Unsettled(
+            f"{said.summary} The recording is clipped, which spoils claps.",
+            " ".join([_SOFTER, *said.advice]),
+            said,
+        ) from None
+
+
+def _calibrate(rig: Rig, audio: Floats, chosen: list[int], known: Known) -> Outcome:
     sharp = sharp_microphones(rig, audio)
     check_wiring(rig, sharp)
     outcome, speed = Outcome("", residual_unit="mm"), rig.speed_of_sound
@@ -29,10 +46,10 @@ def calibrate_spacing(rig: Rig, audio: Floats, chosen: list[int], known: Known) 
         outcome.rig_keys = {"temperature_c": known.temperature_c, "speed_of_sound": None}
     firsts = np.cumsum([0, *(len(array.mics) for array in rig.arrays)])
     boards = {index: Board.of(rig.arrays[index]) for index in chosen}
-    shapes = {
-        index: _measure(board, sharp[firsts[index] : firsts[index + 1]], speed, known, outcome)
-        for index, board in boards.items()
-    }
+    shapes = {}
+    for index, board in boards.items():
+        claps = _usable_claps(board, audio, sharp[firsts[index] : firsts[index + 1]], outcome)
+        shapes[index] = _measure(board, claps, speed, known, outcome)
     ratio = speed_ratio(boards, shapes, speed, known, outcome)
     for index, board in boards.items():
         shape = shapes[index]
@@ -51,10 +68,22 @@ def calibrate_spacing(rig: Rig, audio: Floats, chosen: list[int], known: Known) 
     return outcome
 
 
-def _measure(board: Board, sharp: Floats, speed: float, known: Known, into: Outcome) -> gaps.Shape:
-    array, advice = board.array, how_to_clap(board, known)
+def _usable_claps(board: Board, audio: Floats, sharp: Floats, into: Outcome) -> Arrivals:
+    """Clipping draws delays to whole samples, and alike in every clap, so residuals miss it."""
+    array = board.array
     claps = time_claps(sharp, reach_of(array.mics))
     claps = claps.only(np.flatnonzero(np.median(claps.likeness, axis=1) > 0.7))
+    clipped = clipped_shares(audio[array.columns], claps)
+    if (count := np.sum(clipped > _NOTABLY_CLIPPED)) > len(claps) / 4:
+        into.doubt(f"Array {array.name!r} clipped on {count} of {len(claps)} claps. {_SOFTER}")
+    claps = replace(claps, sigmas_s=claps.sigmas_s * (1 + 4 * clipped))
+    return claps.only(np.flatnonzero(clipped <= _MOST_CLIPPED))
+
+
+def _measure(
+    board: Board, claps: Arrivals, speed: float, known: Known, into: Outcome
+) -> gaps.Shape:
+    array, advice = board.array, how_to_clap(board, known)
     leads, sigmas = -claps.lags_s * speed, claps.sigmas_s * speed
     if board.rank == 3 and known.marks is None:
         raise Unsettled(

@@ -57,6 +57,24 @@ def test_one_clock_needs_no_tape():
     assert metres < 0.02 and degrees < 0.4
 
 
+@pytest.mark.parametrize("samples", [40, 5000])
+def test_separate_boards_that_the_rig_puts_on_one_device_are_refused(samples):
+    audio = in_the_room().copy()
+    audio[4:8] = np.roll(audio[4:8], samples, axis=1)
+    with pytest.raises(Unsettled, match="its own `device`"):
+        geometry(ONE_CLOCK, audio, ())
+
+
+def test_a_late_board_on_a_robot_is_refused():
+    arrays = [{**LINE, "position": [0, 0.2 * side, 0], "yaw_deg": 35 * side} for side in (1, -1)]
+    places = [at(angle, 1 + angle % 3 / 2, 0) for angle in range(0, 360, 19)]
+    audio = claps({"array": arrays}, places)
+    geometry({"array": arrays}, audio, ())
+    audio[4:] = np.roll(audio[4:], 3, axis=1)
+    with pytest.raises(Unsettled, match="do not share a clock"):
+        geometry({"array": arrays}, audio, ())
+
+
 def test_a_clock_that_jumps_is_not_trusted():
     audio = in_the_room().copy()
     audio[4:8, 4 * RATE :] = audio[4:8, 4 * RATE - 40 : -40].copy()

@@ -6,6 +6,7 @@ from clapping import ENDS, LINE, UNEVEN, calibrate, claps, late, solved
 from physics import SQUARE, at, record, syllables
 
 from hearwhere.calibration.board import Known
+from hearwhere.calibration.listening.faults import clipping
 from hearwhere.calibration.outcome import Unsettled
 from hearwhere.calibration.solving.gaps import widest
 from hearwhere.calibration.spacing import calibrate_spacing
@@ -79,6 +80,20 @@ def test_a_length_gives_the_speed_of_sound_and_a_temperature_the_gaps():
     )
     _, tables = spacing({**DRAWN, "speed_of_sound": 340}, audio, temperature_c=35)
     assert tables["temperature_c"] == 35 and worst_mm(tables, TRUE) < 0.15
+
+
+def test_clipped_claps_are_named_and_the_worst_refused():
+    audio = claps(TRUE, ENDS)
+    outcome, _ = spacing(DRAWN, np.clip(audio, -0.2, 0.2))
+    assert "clipped on" in outcome.doubts[0]
+    for value, true_mm in zip(outcome.values, [24.5, 27.5, 25.5], strict=False):
+        assert abs(value.after - true_mm) < 2 * value.deviation
+    with pytest.raises(Unsettled, match=r"recording is clipped.*Lower the capture gain"):
+        spacing(DRAWN, np.clip(audio, -0.03, 0.03))
+
+
+def test_a_clap_that_is_played_again_is_not_taken_for_clipping():
+    assert not clipping(np.tile(claps(TRUE, ENDS[:2]), 8)).any()
 
 
 def test_claps_that_were_too_high_are_queried():

@@ -135,7 +135,7 @@ def geometry(
 def mount(poses: Path, duration: float, **files: Any) -> None:
     """Find each array's yaw on the robot's base.
 
-    Leave a loudspeaker talking, and drive around near it for a minute, turning as you go.
+    Leave a loudspeaker talking, and drive a figure of eight with one loop round it.
     """
     from hearwhere.calibration import runs, session
 

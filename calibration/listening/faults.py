@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from hearwhere.calibration.listening.arrivals import Arrivals
+from hearwhere.calibration.listening.arrivals import Arrivals, excerpt
 from hearwhere.calibration.listening.claps import MS, powers
-from hearwhere.edge.conventions import Bools, Floats
+from hearwhere.edge.conventions import RATE_HZ, Bools, Floats
 
 _HOP = 20 * MS
 _DEAD_DB, _UNSTEADY_DB, _GATED_DB = -35.0, 4.0, -12.0
@@ -94,4 +94,18 @@ def clipping(audio: Floats) -> Bools:
     """(channel,) those whose loudest samples pile up at one level."""
     sizes = np.abs(audio)
     tops = sizes.max(axis=1, keepdims=True)
-    return np.asarray((np.sum(sizes >= 0.999 * tops, axis=1) >= 8) & (tops[:, 0] > 0.02))
+    at_top = sizes >= 0.999 * tops
+    flat = (at_top[:, 1:] & at_top[:, :-1]).any(axis=1)  # a sound that is played again only peaks
+    return np.asarray((at_top.sum(axis=1) >= 8) & flat & (tops[:, 0] > 0.02))
+
+
+def clipped_shares(audio: Floats, claps: Arrivals) -> Floats:
+    """(clap,) how much of the direct sound's energy is in samples that were cut off."""
+    ceilings = np.where(clipping(audio), 0.999 * np.abs(audio).max(axis=1), np.inf)[:, None]
+    shares = []
+    for starts in ((claps.starts_s[:, None] + claps.lags_s) * RATE_HZ).astype(int):
+        direct = np.vstack(
+            [excerpt(row[None], at - MS, 3 * MS) for row, at in zip(audio, starts, strict=True)]
+        )
+        shares.append(np.sum(direct[np.abs(direct) >= ceilings] ** 2) / (np.sum(direct**2) + 1e-30))
+    return np.array(shares)

@@ -65,7 +65,7 @@ class Layout:
             self.shared, self.places, 12 if slack else 30
         )
         if not slack and not path_slack_m:
-            self._rescale()
+            self.rescale()
 
     def sigmas(self) -> Floats:
         """(sound, row) of the measurements."""
@@ -178,7 +178,8 @@ class Layout:
         costs = np.sum(bundle.errors(self.shared, places) ** 2, axis=1) - 2 * merits @ self.pairs
         return costs + self.survey.oddness(places), places, self.paths_m
 
-    def _rescale(self) -> None:
+    def rescale(self) -> None:
+        """Learn from the residuals how noisy each kind of row is."""
         sigmas = self.sigmas()
         errors = self.misfits(self.shared, self.places) / sigmas
         freedom = self.bundle().freedom(self.shared, self.places)[:, :-3]

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from hearwhere.calibration.listening.sightings import Sightings
+from hearwhere.calibration.solving.clocks import clocks_differ
 from hearwhere.calibration.solving.layout import Layout, Tape
 from hearwhere.calibration.solving.survey import Survey
 from hearwhere.edge.conventions import Floats
@@ -14,7 +15,7 @@ from hearwhere.edge.rig.model import Rig
 
 # Speech errs by more than any model of its bias foresees: these are fitted in simulated rooms.
 # A wall behind a board adds its mirror image to a lasting sound, which hides part of a turn.
-_SPEECH_TIMES, _SPEECH_YAW, _SPEECH_LENGTH = 2.2, np.radians(2), 0.025
+_SPEECH_TIMES, _SPEECH_YAW, _SPEECH_LENGTH = 2.6, np.radians(3.7), 0.025
 _CELL_M = 0.05
 _NUDGE, _OTHER_YAW = np.radians([5, 3])
 _UNSTEADY = 8.0  # times their deviation
@@ -32,6 +33,7 @@ class Poses:
     heard_tapes: Floats  # (tape, 2): what the sound alone makes of each tape, and its deviation
     tape_strains: Floats  # (tape,) deviations by which all else contradicts each
     mirrored: bool  # other yaws fit as well, with the sounds on the other side
+    clocks_differ: bool  # between arrays that the rig file puts on one device
 
 
 def fit_poses(rig: Rig, sightings: Sightings, tapes: list[Tape], marks: Floats | None) -> Poses:
@@ -42,6 +44,7 @@ def fit_poses(rig: Rig, sightings: Sightings, tapes: list[Tape], marks: Floats |
         layout.pairs = survey.one_clock
     for slack in (0.15, 0.05, 0.0):
         layout.tighten(slack, survey.span_m * slack)
+    bare_noise = None if layout.pairs.any() else float(layout.scales[0])
     if survey.one_clock.any():
         layout.pairs = survey.one_clock
         _bring_in_paths(layout)
@@ -54,6 +57,7 @@ def fit_poses(rig: Rig, sightings: Sightings, tapes: list[Tape], marks: Floats |
         layout = _across_clocks(layout)
     heard_tapes = _taped(layout, layout.bundle().covariance(layout.shared, layout.places))
     heard_tapes[:, 1] = np.hypot(heard_tapes[:, 1], _SPEECH_LENGTH * speech * heard_tapes[:, 0])
+    differ = clocks_differ(layout, bare_noise)  # before a wrong tape can spoil the fit too
     layout.taut = True
     layout.tighten(0.0)
     if across.any() and speech:  # too biased to be trusted with the scale
@@ -71,7 +75,7 @@ def fit_poses(rig: Rig, sightings: Sightings, tapes: list[Tape], marks: Floats |
         deviations = np.hypot(deviations * [_SPEECH_TIMES, _SPEECH_TIMES, 1], [0, 0, _SPEECH_YAW])
         strains /= _SPEECH_TIMES
     bare = _deviations(layout, unaided.bundle().covariance(layout.shared, layout.places))
-    return Poses(layout, deviations, bare, heard_tapes, strains, mirrored)
+    return Poses(layout, deviations, bare, heard_tapes, strains, mirrored, differ)
 
 
 def _bring_in_paths(layout: Layout) -> None:
