@@ -14,11 +14,14 @@ import soundfile
 import soxr
 import timing
 import tomli_w
+import torch
 from tqdm import tqdm
 
 from hearwhere.edge.api import Hearing
 from hearwhere.edge.conventions import RATE_HZ
 from hearwhere.train.direct_path.examples import room_examples
+from hearwhere.train.direct_path.loss import direction_loss
+from hearwhere.train.direct_path.network import WeightNetwork
 from hearwhere.train.scenes.corpus import Corpus, speech_corpus
 
 Case = tuple[str, Callable[[int], float]]  # the job at its usual size; its cost at a multiple
@@ -77,31 +80,61 @@ def _localizing(folder: Path, speech: Path) -> Iterator[Case]:
         yield name, functools.partial(feed, size=size, rate_hz=rate_hz)
 
 
-def _calibrating(folder: Path) -> Iterator[Case]:
-    rng = np.random.default_rng(1234)
+def _calibrating(folder: Path, speech: Path) -> Iterator[Case]:
+    rng, made = np.random.default_rng(1234), calibration_scenes
+    site, truth, sketch = made.boards_in_room(rng, 0.4)
+    claps = site.claps([site.responses(place) for place in made.scattered(rng, 30, 1.3)])
+    drive, poses = made.drive(rng, 0.4, speech_corpus(speech, "train"))
+    drive.audio, poses = drive.audio[:, : 59 * RATE_HZ], poses[poses[:, 0] <= 59]  # limit: 600 s
+    guided = made.guided(rng, 0.4)
 
-    def calibrate(command: str, scene: calibration_scenes.Scene, *options: object) -> Case:
-        def cost(times: int) -> float:
-            rig, audio, out = (folder / f"{command}{times}.{end}" for end in ("toml", "wav", "new"))
-            rig.write_text(tomli_w.dumps(scene.sketch))
-            soundfile.write(audio, np.tile(scene.audio, times).T, RATE_HZ, "FLOAT")
-            words = command, rig, audio, "--out", out, *options
-            return _command(*words, program="edge-calibrate")
+    def calibrate(times: int, command: str, scene: made.Scene) -> float:
+        rig, audio, path = (folder / f"{command}{times}.{end}" for end in ("toml", "wav", "csv"))
+        rig.write_text(tomli_w.dumps(scene.truth if command == "verify" else scene.sketch))
+        options = ["--out", folder / f"{command}{times}-new.toml"] * (command != "verify")
+        if command in ("channels", "verify"):  # their claps have an order, so silence makes it long
+            samples = np.pad(scene.audio, ((0, 0), (0, (times - 1) * scene.audio.shape[1])))
+        else:
+            samples = np.tile(scene.audio, times)
+        soundfile.write(audio, samples.T, RATE_HZ, "FLOAT")
+        if command == "mount":
+            laps = [
+                np.add(poses, [n * drive.audio.shape[1] / RATE_HZ, 0, 0, 0]) for n in range(times)
+            ]
+            rows = np.vstack([lap[: -1 if times > 1 else None] for lap in laps])
+            np.savetxt(path, rows, "%.4f", ",", header="t,x,y,yaw_deg", comments="")
+            options += ["--poses", path]
+        return _command(command, rig, audio, *options, program="edge-calibrate")
 
-        return f"`edge-calibrate {command}`, {scene.audio.shape[1] / RATE_HZ:.0f} s", cost
-
-    yield calibrate("channels", calibration_scenes.guided(rng, 0.4))
-    yield calibrate("spacing", calibration_scenes.line_ends(rng, 0.4))
+    for command, scene in {
+        "channels": guided,
+        "spacing": made.line_ends(rng, 0.4),
+        "geometry": made.Scene(claps, truth, sketch),
+        "mount": drive,
+        "verify": guided,
+    }.items():
+        name = f"`edge-calibrate {command}`, {scene.audio.shape[1] / RATE_HZ:.0f} s"
+        yield name, functools.partial(calibrate, command=command, scene=scene)
 
 
 def _training(speech: Path) -> Iterator[Case]:
-    corpus = speech_corpus(speech, "train")
+    corpus, network = speech_corpus(speech, "train"), WeightNetwork()
+    torch.set_num_threads(1)
 
-    def simulate(times: int) -> float:
-        rngs = map(np.random.default_rng, range(5 * times))
-        return timing.call_cpu_s(lambda: [room_examples(rng, corpus, Corpus(())) for rng in rngs])
+    def simulate(count: int) -> np.ndarray:
+        rngs = map(np.random.default_rng, range(count))
+        return np.concatenate([room_examples(rng, corpus, Corpus(())) for rng in rngs])
 
-    yield "simulating 5 training rooms", simulate
+    def fit(times: int) -> float:
+        examples = np.tile(simulate(4), times)
+        batch = {name: torch.from_numpy(examples[name].copy()) for name in examples.dtype.names}
+        planes = batch.pop("inputs").flatten(0, 1) / 127
+        return timing.call_cpu_s(
+            lambda: direction_loss(network(planes), bins=96, **batch).backward()
+        )
+
+    yield "simulating 5 training rooms", lambda n: timing.call_cpu_s(lambda: simulate(5 * n))
+    yield "a training step of 16 scenes, in float", fit
 
 
 @click.command(help=__doc__)
@@ -111,7 +144,7 @@ def main(speech: Path, only: str) -> None:
     rows = []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        cases = [*_localizing(folder, speech), *_calibrating(folder), *_training(speech)]
+        cases = [*_localizing(folder, speech), *_calibrating(folder, speech), *_training(speech)]
         for job, cost in tqdm([case for case in cases if only in case[0]]):
             usual, tenfold = cost(1), cost(10)
             figures = {"CPU s": usual, "ten times the input": tenfold, "ratio": tenfold / usual}

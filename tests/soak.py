@@ -118,7 +118,7 @@ def is_right(line):
 
 @click.command(help=__doc__)
 @click.option("--hours", type=click.FloatRange(0.1), default=24.0, show_default=True)
-@click.option("--speed", type=click.FloatRange(1), default=50.0, show_default=True)
+@click.option("--speed", type=click.FloatRange(1), default=80.0, show_default=True)
 def main(hours, speed):
     rng, suffered, unrecovered, footprints, heard = random.Random(0), Counter(), 0, [], 0
     with tempfile.TemporaryDirectory() as folder:
