@@ -1,8 +1,11 @@
 """The docs' examples run."""
 
+import importlib
 import re
+import shlex
 from pathlib import Path
 
+import click
 import pytest
 from physics import LINE, at, gap, record, save_audio, save_rig, syllables
 
@@ -33,3 +36,20 @@ def test_the_python_example_reports_in_the_fixed_frame(tmp_path, monkeypatch, ca
 def test_links_lead_somewhere():
     links = [(p, link) for p in PAGES for link in re.findall(r"\]\(([^)#:]+)[#)]", p.read_text())]
     assert links and not [link for page, link in links if not (page.parent / link).exists()]
+
+
+@pytest.mark.parametrize(
+    ("program", "package"), [("localize", "edge"), ("calibrate", "calibration")]
+)
+def test_every_command_in_the_docs_parses(program, package):
+    blocks = "".join(block for page in PAGES for block in examples(page, "sh")).replace("\\\n", "")
+    lines = re.findall(rf"^(?:sudo |\.venv/bin/)?edge-{program} ([^|>&\n]*)", blocks, re.MULTILINE)
+    assert len(lines) > 4
+    for line in lines:
+        words = shlex.split(re.sub(r"\[.*", "", line), comments=True)
+        command = getattr(
+            importlib.import_module(f"hearwhere.{package}.cli.main"), f"edge_{program}"
+        )
+        while isinstance(command, click.Group):
+            command = command.get_command(None, words.pop(0))
+        command.make_context(line, words)
