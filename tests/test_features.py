@@ -53,7 +53,7 @@ def test_stft_blanks_frames_across_a_gap_or_the_end():
     assert np.flatnonzero(whole).tolist() == [1, 2, 3]
 
 
-@pytest.mark.parametrize("shape", [(4, 16, 128), (3, 5, 16), (1, 1, 512)])
+@pytest.mark.parametrize("shape", [(4, 16, 128), (7, 5, 16), (1, 1, 512)])
 def test_short_ffts_match_numpy(shape):
     frames = hiss(shape, 1).astype(np.float32)
     parts = np.zeros((2, *shape[:2], shape[2] // 2), np.float32)

@@ -9,6 +9,8 @@ import numpy as np
 from hearwhere.edge.conventions import Floats
 from hearwhere.edge.jit import kernel
 
+_MICS_AT_ONCE = 4  # so that the work stays in the first-level cache
+
 
 def twiddles(length: int) -> Floats:
     """(re/im, bin) for frames whose length is a power of two."""
@@ -18,10 +20,15 @@ def twiddles(length: int) -> Floats:
 
 @kernel
 def real_fft(frames: Floats, turns: Floats, parts: Floats) -> None:
-    """Fill parts (re/im, mic, frame, bin) from frames (mic, frame, sample), but for the last bin.
+    """Fill parts (re/im, mic, frame, bin) from frames (mic, frame, sample), less the last bin."""
+    for first in range(0, len(frames), _MICS_AT_ONCE):
+        end = first + _MICS_AT_ONCE
+        _transform(frames[first:end], turns, parts[0][first:end], parts[1][first:end])
 
-    Even and odd samples make one complex signal of half the length, for Stockham's radix 2.
-    """
+
+@kernel
+def _transform(frames: Floats, turns: Floats, real: Floats, imaginary: Floats) -> None:
+    """Even and odd samples make one complex signal of half the length, for Stockham's radix 2."""
     bins = turns.shape[1]
     lanes = frames.size // (2 * bins)
     now, then = np.empty((2, bins * lanes), np.float32), np.empty((2, bins * lanes), np.float32)
@@ -44,8 +51,8 @@ def real_fft(frames: Floats, turns: Floats, parts: Floats) -> None:
                 gap_re[n], gap_im[n] = re * cos - im * sin, re * sin + im * cos
         now, then, half, run = then, now, half // 2, 2 * run
     _untangle(now, turns, then)
-    for part in range(2):
-        source, target = then[part].reshape(bins, lanes), parts[part].reshape(lanes, bins)
+    for part, plane in enumerate((real, imaginary)):
+        source, target = then[part].reshape(bins, lanes), plane.reshape(lanes, bins)
         for lane in range(lanes):
             for k in range(bins):
                 target[lane, k] = source[k, lane]
