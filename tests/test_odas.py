@@ -53,8 +53,9 @@ def angles_deg(row):
 
 def step(number, *sources):
     block = Block.unbroken(np.zeros((4, 1024)), 1)
-    evidence = SimpleNamespace(block=block)
-    return Step(number * 0.064, None, list(sources), {}, Health(), None, evidence)
+    made = Step(number * 0.064, None, list(sources), {}, Health(), None)
+    made.evidence = SimpleNamespace(block=block)
+    return made
 
 
 class Listener:

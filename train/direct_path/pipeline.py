@@ -37,7 +37,7 @@ class Recipe:
 
 
 PRESETS = {
-    "tiny": Recipe(rooms=6, steps=40, batch=4, error_rooms=4, evaluation_scale=0.005),
+    "tiny": Recipe(rooms=6, steps=40, batch=4, error_rooms=32, evaluation_scale=0.005),
     "small": Recipe(rooms=3000, steps=20_000, batch=16, error_rooms=1500, evaluation_scale=0.25),
     "full": Recipe(rooms=14_000, steps=20_000, batch=96, error_rooms=3000, evaluation_scale=1),
 }
