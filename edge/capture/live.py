@@ -107,7 +107,8 @@ class _Mixer:
     def _wait(self, awaited: Callable[[], list[Reader]], slices: int) -> None:
         while late := awaited():
             if slices:
-                slices -= not clock.wait(self._changed, _SLICE_S)
+                frozen_after = clock.now() + 3 * _SLICE_S
+                slices -= not clock.wait(self._changed, _SLICE_S) and clock.now() < frozen_after
             else:
                 for reader in late:
                     reader.lose(reader.silence())
