@@ -154,11 +154,15 @@ def test_drifting_devices_stay_aligned(cards):
     assert np.abs(skews[5:]).max() < 0.008
 
 
+def fill_stdout(daemon, log):
+    fcntl.fcntl(daemon.process.stdout, fcntl.F_SETPIPE_SZ, 4096)
+    eventually(lambda: log.exists() and '"failing_outputs":["stdout"]' in log.read_text())
+
+
 def test_a_stalled_reader_of_stdout_holds_nothing_up(rig, tmp_path):
     log = tmp_path / "log"
     with Daemon("run", rig, "--log", log, reading=False) as daemon:
-        fcntl.fcntl(daemon.process.stdout, fcntl.F_SETPIPE_SZ, 4096)
-        eventually(lambda: log.exists() and '"failing_outputs":["stdout"]' in log.read_text())
+        fill_stdout(daemon, log)
         daemon.start_reading()
         line = recovers(daemon, 35)
         daemon.until(lambda line: not line["health"]["failing_outputs"], within_s=2)
@@ -170,8 +174,7 @@ def test_a_stalled_reader_of_stdout_holds_nothing_up(rig, tmp_path):
 def test_sigterm_ends_it_while_stdout_is_stalled(rig, tmp_path):
     log = tmp_path / "log"
     with Daemon("run", rig, "--log", log, reading=False) as daemon:
-        fcntl.fcntl(daemon.process.stdout, fcntl.F_SETPIPE_SZ, 4096)
-        eventually(lambda: log.exists() and '"failing_outputs":["stdout"]' in log.read_text())
+        fill_stdout(daemon, log)
         daemon.stop()
 
 

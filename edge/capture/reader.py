@@ -78,11 +78,11 @@ class Reader:
 
     def _read(self, device: AlsaDevice) -> None:
         timeline, silent_s = Timeline(self._device.width, device.rate_hz), 0.0
+        wanted = round(2 * STEP_S * device.rate_hz)
         while not self._stopping:
             if timeline.ahead > _AHEAD:
                 clock.sleep(STEP_S / 8)
                 continue
-            wanted = round(2 * STEP_S * device.rate_hz)
             try:
                 captured = device.read(wanted)
             except Overrun:

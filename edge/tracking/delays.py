@@ -38,7 +38,6 @@ class Baselines:
             for part, grid in zip(parts, grids, strict=True)
         ]
         self.links = np.full((len(parts), len(parts)), -1, LINK)
-        self.pairs: list[tuple[int, int]] = []
         self.rows = 0
         for a, b in itertools.combinations(range(len(parts)), 2):
             span_m = math.dist(grids[a].origin, grids[b].origin)
@@ -47,7 +46,6 @@ class Baselines:
                 rigid = parts[a].array == parts[b].array
                 placement_m = _RIGID_M if rigid else min(_PLACEMENT_M, 0.03 * span_m)
                 self.links[a, b] = self.links[b, a] = self.rows + hops, hops, span_m, placement_m
-                self.pairs.append((a, b))
                 self.rows += 2 * hops + 1
 
 

@@ -15,7 +15,7 @@ from hearwhere.edge.tracking.peaks import MAX_PEAKS
 from hearwhere.edge.tracking.posterior import sample_posterior
 
 MAX_SENSORS = MAX_MICS // 2
-MAX_DETECTIONS = 16
+MAX_DETECTIONS = 15
 _FAINTEST = 0.04  # chance below which a peak is not worth trying
 _FAINTEST_LEAD = 0.15
 _MISSED = 0.15  # chance that an array does not hear what another does
@@ -34,13 +34,13 @@ DETECTION = np.dtype(
 @kernel
 def fuse(peaks: Records, blanks: Floats, prior: Floats, detections: Records) -> int:
     """Group peaks (listener, rank) into `detections`, likeliest first; return how many."""
-    count, chances = 0, np.empty(peaks.size)
+    count, chances, group_chances = 0, np.empty(peaks.size), np.empty(MAX_DETECTIONS)
     for index in range(peaks.size):
         chances[index] = peaks[index // MAX_PEAKS, index % MAX_PEAKS].chance
     for index in ranking(chances):
-        if chances[index] <= _FAINTEST_LEAD or count == MAX_DETECTIONS - 1:
+        if chances[index] <= _FAINTEST_LEAD or count == MAX_DETECTIONS:
             continue
-        found = detections[-1]  # the last entry is room to work in
+        found = detections[count]
         found.lead, found.chance, found.ranks[:] = index // MAX_PEAKS, chances[index], -1
         found.ranks[found.lead], chances[index] = index % MAX_PEAKS, 0
         if len(peaks) > 1:
@@ -48,11 +48,10 @@ def fuse(peaks: Records, blanks: Floats, prior: Floats, detections: Records) -> 
             # Arrays share a room's echoes and a talker's quirks, so they are not independent.
             odds = found.chance / (1.001 - found.chance) * min(support, 10.0) ** 0.7
             found.chance = odds / (1 + odds)
-        place, count = count, count + 1
-        while place > 0 and detections[place - 1].chance < found.chance:
-            detections[place] = detections[place - 1]
-            place -= 1
-        detections[place] = found
+        group_chances[count], count = found.chance, count + 1
+    unsorted = detections[:count].copy()
+    for place, index in enumerate(ranking(group_chances[:count])):
+        detections[place] = unsorted[index]
     return count
 
 

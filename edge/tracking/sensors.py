@@ -37,7 +37,7 @@ class Sensors:
         self._points, self._chances = list(self.peaks["point"]), list(self.peaks["chance"])
         self._heard: dict[int, tuple[Votes, Floats]] = {}  # with each peak's shares of them
         baselines = Baselines(parts, grids, rig.speed_of_sound)
-        self._baselines = baselines if len(baselines.pairs) else None
+        self._baselines = baselines if baselines.rows else None
 
     def detect(self, votes: dict[int, Votes], steps: int = 1) -> None:
         """Find the sources that votes gathered over `steps` point to, likeliest first."""
