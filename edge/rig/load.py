@@ -213,4 +213,6 @@ def _array(table: ArrayKeys, device: int, columns: list[int]) -> Array:
         gains_db=np.array(table.gains_db or np.zeros(len(mics))),
         delays_us=np.array(table.delays_us or np.zeros(len(mics))),
         signs=np.where(np.isin(np.arange(len(mics)), table.inverted), -1.0, 1.0),
+        position_std_m=table.position_std_m,
+        yaw_std=float(np.radians(table.yaw_std_deg)),
     )

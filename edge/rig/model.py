@@ -54,6 +54,8 @@ class Array:
     gains_db: Floats  # (mic,) how loud each channel is; the runtime undoes it
     delays_us: Floats  # (mic,) how late each channel is; likewise
     signs: Floats  # (mic,) -1 where a channel is inverted; likewise
+    position_std_m: float  # how well `position` is known, along each axis
+    yaw_std: float  # how well its heading is known
 
     @cached_property
     def mics(self) -> Floats:

@@ -90,6 +90,9 @@ class ArrayKeys(HardwareKeys):
     yaw_deg: Number = 0.0
     pitch_deg: Number = 0.0
     roll_deg: Number = 0.0
+    # The defaults are those of a rig that was measured with a tape.
+    position_std_m: Annotated[Number, Field(ge=0, le=0.5)] = 0.02
+    yaw_std_deg: Annotated[Number, Field(ge=0, le=20)] = 2.0
     gains_db: list[Annotated[Number, Field(ge=-40, le=40)]] | None = None
     delays_us: list[Annotated[Number, Field(ge=-500, le=500)]] | None = None
     inverted: list[Annotated[int, Field(ge=0, strict=True)]] = []
