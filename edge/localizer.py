@@ -26,6 +26,7 @@ class Health:
     bad_channels: tuple[int, ...] = ()
     failing_outputs: tuple[str, ...] = ()
     lag_s: float | None = None
+    stale_poses: bool = False
 
 
 class Evidence:
@@ -79,7 +80,7 @@ class Localizer:
         self._samples += block.skipped * STEP_SAMPLES + block.samples.shape[1]
         t = self._samples / RATE_HZ
         ears.sensors.detect(votes)
-        pose, evidence = self._pose(block, t), self._evidence
+        (pose, stale_poses), evidence = self._pose(block, t), self._evidence
         evidence.block, evidence.sensors, evidence.votes = block, ears.sensors, votes
         step = Step(
             t,
@@ -89,15 +90,16 @@ class Localizer:
             Health(losses.overruns, losses.dropped_s, losses.lost, ears.bad_channels),
             None if pose is STILL else pose,
         )
-        step.evidence = evidence
+        step.evidence, step.health.stale_poses = evidence, stale_poses
         return step
 
-    def _pose(self, block: Block, t: float) -> Pose:
+    def _pose(self, block: Block, t: float) -> tuple[Pose, bool]:
+        """The pose in the middle of the block, and whether poses have stopped by its end."""
         if block.pose is not None and not self._poses:
-            return Pose(*block.pose)
-        if block.ended is None or block.time is None:
-            return self._poses.at(t - STEP_S / 2)
-        before, self._unix_start = self._unix_start, block.time - t
-        if before is not None and abs(self._unix_start - before) > _CLOCK_STEP_S:
-            self._poses.restart_at(block.time)
-        return self._poses.at(block.time - STEP_S / 2)
+            return Pose(*block.pose), block.losses.stale_poses
+        end = t
+        if block.ended is not None and block.time is not None:
+            end, before, self._unix_start = block.time, self._unix_start, block.time - t
+            if before is not None and abs(self._unix_start - before) > _CLOCK_STEP_S:
+                self._poses.restart_at(end)
+        return self._poses.at(end - STEP_S / 2), self._poses.is_stale(end)

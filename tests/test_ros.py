@@ -168,6 +168,8 @@ def test_diagnostics_come_each_second_and_at_once_on_a_change():
     assert levels(1.2, overruns=4) == [1, 0]
     assert levels(7.0, overruns=4) == [0, 0]
     assert levels(7.1, overruns=4, lost_devices=["hw:1"]) == [2, 0]
+    assert levels(7.2, overruns=4) == [0, 0]
+    assert levels(7.3, overruns=4, stale_poses=True) == [1, 0]
 
 
 def odometry(yaw_deg, x=1.0, age_s=0.0, frame="odom", child="base_link"):

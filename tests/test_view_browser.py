@@ -214,6 +214,8 @@ def test_on_a_phone_names_stay_text_faults_are_named_and_the_plan_is_sharp(show)
     assert page.locator("img").count() == 0 and page.locator(".meter.faulty").count() == 1
     stage.step.health.lost_devices = ("hw:CARD=<b>",)
     expect(page.locator("#troubles")).to_contain_text("hw:CARD=<b> gives no audio")
+    stage.step.health.stale_poses = True
+    expect(page.locator("#troubles")).to_contain_text("Poses have stopped")
     stage.step.health.dropped_s = 0.5
     expect(page.locator("#troubles")).to_contain_text("audio was dropped")
     assert page.evaluate("document.documentElement.scrollWidth") == 340

@@ -12,6 +12,7 @@ class Losses:
     overruns: int = 0
     dropped_s: float = 0.0  # in which a device was there, but its audio was not heard
     lost: tuple[str, ...] = ()  # devices that give no audio now
+    stale_poses: bool = False  # whether the poses behind `Block.pose` had stopped
 
 
 @dataclass(slots=True)

@@ -1,5 +1,6 @@
 """Moving blocks from a source through the localizer to the outputs."""
 
+import logging
 import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, closing
@@ -22,6 +23,8 @@ from hearwhere.edge.outputs.lines import step_line
 from hearwhere.edge.outputs.registry import open_output
 from hearwhere.edge.outputs.stdout import Stdout
 from hearwhere.edge.rig.model import Rig
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -99,7 +102,7 @@ def _pump(
         from hearwhere.edge.daemon.systemd import Notifier
 
         notifier = stack.enter_context(closing(Notifier(address)))
-    heard = False
+    heard = stale_poses = False
     for block in blocks:
         for output in outputs.values():
             output.receive()
@@ -107,6 +110,9 @@ def _pump(
         if block.ended is not None:
             step.health.failing_outputs = tuple(n for n, out in outputs.items() if out.failing)
             step.health.lag_s = round(max(clock.now() - block.ended, 0.0), 4)
+            if step.health.stale_poses and not stale_poses:
+                _log.warning("Poses have stopped, so the rig's place is a guess. Check odometry.")
+            stale_poses = step.health.stale_poses
         line = step_line(step)
         for output in outputs.values():
             output.write(step, line)

@@ -28,6 +28,7 @@ def with_poses(
     for block in blocks:
         samples += block.skipped * STEP_SAMPLES + block.samples.shape[1]
         block.pose = track.at(samples / RATE_HZ - STEP_S / 2)
+        block.losses = replace(block.losses, stale_poses=track.is_stale(samples / RATE_HZ))
         yield block
 
 

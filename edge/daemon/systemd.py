@@ -23,6 +23,7 @@ class Notifier:
         troubles = [f"lost {name}" for name in health.lost_devices]
         troubles += [f"channel {channel} is bad" for channel in health.bad_channels]
         troubles += [f"cannot write {name}" for name in health.failing_outputs]
+        troubles += ["poses have stopped"] * health.stale_poses
         status = " ".join(("; ".join(["Listening", *troubles])).splitlines())
         ready = self._fed_at is not None
         if (

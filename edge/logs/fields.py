@@ -36,6 +36,7 @@ class _Health(TypedDict, total=False):
     bad_channels: list[int]
     failing_outputs: list[str]
     lag_s: _Number | None
+    stale_poses: bool
 
 
 class _Line(TypedDict):

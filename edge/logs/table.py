@@ -60,6 +60,7 @@ def _source_cells(source: dict[str, Any]) -> bytes:
 def _rig_cells(line: dict[str, Any]) -> bytes:
     pose, health = line.get("pose", {}), line.get("health", {})
     faults = [f"{device} lost" for device in health.get("lost_devices", ())]
+    faults += ["poses stale"] * health.get("stale_poses", False)
     for array, mics in line.get("faults", {}).items():
         faults += [f"{array} {mic} {fault}" for mic, fault in mics.items()]
     numbers = _numbers(

@@ -21,7 +21,9 @@ class Audio(Output):
 
     def write(self, step: Step, line: bytes) -> None:
         """See `Output`."""
-        block = replace(step.evidence.block, pose=step.pose and tuple(step.pose))
+        block = step.evidence.block
+        losses = replace(block.losses, stale_poses=step.health.stale_poses)
+        block = replace(block, pose=step.pose and tuple(step.pose), losses=losses)
         self._spool.put((block, self._steps + block.skipped))
         self._steps += block.skipped + 1
 

@@ -24,6 +24,8 @@ def daemon_status(health: Fields, lately_dropped: bool) -> Fields:
     level, message = OK, "Listening"
     if lost := health.get("lost_devices"):
         level, message = ERROR, f"No audio from {_text(lost)}"
+    elif health.get("stale_poses"):
+        level, message = WARN, "Odometry has stopped"
     elif lately_dropped:
         level, message = WARN, "Audio was dropped"
     elif failing := health.get("failing_outputs"):

@@ -124,7 +124,8 @@ class Translator:
             self._dropped_at = time
         self._losses = losses
         dropping = 0 <= time - self._dropped_at < _WARNING_S
-        state = dropping, health.get("lost_devices"), health.get("failing_outputs"), faults
+        troubles = [health.get(key) for key in ("lost_devices", "failing_outputs", "stale_poses")]
+        state = dropping, troubles, faults
         if state != self._reported or not 0 <= time - self._reported_at < _DIAGNOSTICS_S:
             self._reported, self._reported_at = state, time
             self._arrays |= dict.fromkeys(faults)

@@ -71,6 +71,11 @@ class PoseTrack:
         """The clock has been set, so old times mean nothing: go on from the last pose given."""
         self._rows = [(time - _COAST_S, *self._newest)] if self._rows else []
 
+    def is_stale(self, time: float) -> bool:
+        """Whether poses had begun by this time, and then stopped."""
+        earlier = bisect.bisect(self._rows, (time,))
+        return earlier > 0 and time - self._rows[earlier - 1][0] > TRUSTED_GAP_S
+
     def at(self, time: float) -> Pose:
         """Interpolated, or carried on from the last poses. Much older poses are let go."""
         rows = self._rows

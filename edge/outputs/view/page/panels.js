@@ -91,6 +91,7 @@ function showHealth(scene) {
   const troubles = [
     ...health.lost_devices.map((device) => `${device} gives no audio. Check its cable.`),
     ...faults,
+    health.stale_poses && "Poses have stopped, so the robot's place is a guess. Check its odometry.",
     ...health.failing_outputs.map((name) => `The output “${name}” is losing data.`),
     t < scene.droppedAt + RECENT_S && "Some audio was dropped just now.",
     health.lag_s > LATE_S && "Processing is behind the audio. The computer is too busy.",
