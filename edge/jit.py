@@ -2,7 +2,6 @@
 
 import functools
 import logging
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -10,14 +9,15 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 
+from hearwhere.edge.kernel_cache import cache_folder, seal
+
 _log = logging.getLogger(__name__)
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
-_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 # Enough freedom to vectorize sums; NaN and infinity keep their meaning.
 _FAST_MATH = {"contract", "reassoc", "arcp", "nsz"}
-_SHARED_SOURCES = ("conventions.py", "features/*.py", "methods/*.py", "tracking/*.py")
 
 
 def kernel(function: Function) -> Function:
@@ -30,42 +30,50 @@ def exact_kernel(function: Function) -> Function:
     return _compiled(function, False)
 
 
-def has_compiled() -> bool:
-    """Whether this process has compiled a kernel, and so holds the compiler's memory."""
-    return _herald().announced
+def is_kernel(dispatcher: Any) -> bool:
+    """Whether a Numba function is ours, and not a host program's or Numba's own."""
+    return dispatcher in _watcher().folders
 
 
 def _compiled(function: Function, fastmath: set[str] | bool) -> Function:
-    _herald()
-    dispatcher = numba.njit(**_OPTIONS, fastmath=fastmath)(function)
-    # Numba renews its cache when a kernel's own file changes, but not when one that it calls does.
-    index = getattr(getattr(dispatcher, "_cache", None), "_cache_file", None)
-    if index is not None:
-        index._source_stamp = index._source_stamp, _sources_checksum()
+    usual = numba.config.CACHE_DIR
+    folder = cache_folder(function.__module__, usual)
+    # Numba reads this setting as it decorates, so a host program's functions keep their place.
+    numba.config.CACHE_DIR = usual if folder is None else str(folder)
+    try:
+        dispatcher = numba.njit(**_OPTIONS, fastmath=fastmath, cache=folder is not None)(function)
+    finally:
+        numba.config.CACHE_DIR = usual
+    _watcher().folders[dispatcher] = folder
     return cast(Function, dispatcher)
 
 
-@functools.cache
-def _sources_checksum() -> int:
-    paths = (path for pattern in _SHARED_SOURCES for path in Path(__file__).parent.glob(pattern))
-    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(paths)))
+class _Watcher(event.Listener):  # type: ignore[misc]
+    """Announces the first compilation, and seals a cache folder after each."""
 
+    def __init__(self) -> None:
+        self.folders: dict[Any, Path | None] = {}  # by kernel
+        self._announced = False
+        self._unsealed: Path | None = None
 
-class _Herald(event.Listener):  # type: ignore[misc]
-    announced = False
-
-    def on_start(self, compilation: Any) -> None:
-        if not self.announced and compilation.data["dispatcher"].__module__.startswith(
-            "hearwhere."
-        ):
-            self.announced = True
+    def on_start(self, news: Any) -> None:
+        compiling = news.kind == "numba:compile" and is_kernel(news.data["dispatcher"])
+        if compiling and not self._announced:
+            self._announced = True
             _log.info("Compiling for this machine, once: about a minute, and several on a Jetson.")
 
-    def on_end(self, compilation: Any) -> None:
-        pass
+    def on_end(self, news: Any) -> None:
+        # Numba saves a kernel after its compilation ends, and before it releases its lock.
+        if news.kind == "numba:compile":
+            self._unsealed = self.folders.get(news.data["dispatcher"])
+        elif (folder := self._unsealed) is not None:
+            self._unsealed = None
+            seal(folder)
 
 
 @functools.cache
-def _herald() -> _Herald:
-    event.register("numba:compile", herald := _Herald())
-    return herald
+def _watcher() -> _Watcher:
+    watcher = _Watcher()
+    event.register("numba:compile", watcher)
+    event.register("numba:compiler_lock", watcher)
+    return watcher

@@ -28,10 +28,6 @@ def locate(
 
     A clip that cannot be read gets a message and no line; the others are still located.
     """
-    from hearwhere.edge.daemon.memory import start_numba_lightly
-
-    start_numba_lightly()
-
     from hearwhere.edge.capture.files import file_blocks
     from hearwhere.edge.locate import Locator
     from hearwhere.edge.methods.base import Options

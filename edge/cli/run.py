@@ -91,15 +91,9 @@ def _serve(
     log_size: float | None,
     **options: Any,
 ) -> None:
-    import gc
-
     from hearwhere.edge.daemon.stopping import leave_on_signals
 
     leave_on_signals()
-
-    from hearwhere.edge.daemon.memory import shed_memory, start_numba_lightly
-
-    start_numba_lightly()
 
     from hearwhere.edge.daemon.loop import Job, serve
     from hearwhere.edge.methods.base import Options
@@ -108,7 +102,6 @@ def _serve(
 
     targets = {name: options.pop(name.replace("-", "_")) for name in OUTPUTS}
     outputs = {name: target for name, target in targets.items() if target is not None}
-    job = Job(duration_s=duration, outputs=outputs, log_mb=log_size, on_warm=shed_memory, **options)
+    job = Job(duration_s=duration, outputs=outputs, log_mb=log_size, **options)
     rig = load_rig(rig_file)
     serve(rig, load_method(method, rig, Options(model, backend)), job)
-    gc.freeze()  # or the exit spends most of its time collecting Numba's objects

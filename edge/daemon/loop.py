@@ -39,7 +39,6 @@ class Job:
     quiet: bool = False
     outputs: Mapping[str, str] = field(default_factory=dict)  # names in the registry, to values
     log_mb: float | None = None
-    on_warm: Callable[[], None] = lambda: None  # the kernels are ready, and no output is open yet
 
 
 def serve(
@@ -64,7 +63,6 @@ def serve(
         def get_ready() -> None:
             if context.live:
                 warm_up(rig, method)
-                job.on_warm()
             stop.listen()
             if not job.quiet:  # first, so that nothing delays it
                 outputs["stdout"] = stack.enter_context(closing(Stdout(context.live)))
