@@ -80,7 +80,7 @@ def mount(files: Files, poses: Path, seconds: float) -> None:
     """See the command."""
     from hearwhere.calibration.mount import HOW, calibrate_mount  # slow to import
 
-    session = Session("mount", files)
+    session = Session("mount", files, poses)
     if files.recording is None and not poses.exists():
         raise InputError(f"{poses}: does not exist. Start logging the robot's poses to it first.")
     audio = session.audio([Stage(HOW)], seconds)

@@ -1,11 +1,9 @@
 """One run of a command: check the files, get the audio, solve, then write the rig and reports."""
 
-import itertools
 import logging
-import os
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,9 +15,9 @@ from hearwhere.calibration.recordings import read_recording
 from hearwhere.calibration.report.document import Report, as_json, as_text
 from hearwhere.calibration.report.page import as_html
 from hearwhere.calibration.rig_file import calibrated
-from hearwhere.edge.atomic import write_atomically
 from hearwhere.edge.conventions import Floats
-from hearwhere.edge.errors import HearwhereError, InputError
+from hearwhere.edge.errors import InputError
+from hearwhere.edge.output_files import check_output, free_names, saving
 from hearwhere.edge.rig.load import load_rig
 from hearwhere.edge.rig.model import Rig
 from hearwhere.edge.rig.schema import read_text
@@ -36,18 +34,20 @@ class Files:
     out: Path | None
     report: Path | None
     json: bool
+    force: bool = False
 
 
 class Session:
     """Whatever can be refused without audio is refused before anyone claps."""
 
-    def __init__(self, command: str, files: Files) -> None:
+    def __init__(self, command: str, files: Files, *other_inputs: Path) -> None:
         self._command, self._files = command, files
         self.rig = load_rig(files.rig_file)
         self._text = read_text(files.rig_file, "a rig file")
+        self._inputs = files.rig_file, files.recording, *other_inputs
         self._reports = self._report_paths()
         for path in filter(None, (files.out, *self._reports)):
-            _check_new(path)
+            check_output(path, files.force, self._inputs)
         if files.out in self._reports:
             raise InputError(f"{files.out}: is named as both rig and report. Change one name.")
         self.recording = files.recording
@@ -71,7 +71,7 @@ class Session:
             return read_recording(self.recording, self.rig)
         beside = self._files.out or Path(self._command)
         stem = f"{beside.stem}-{time.strftime('%Y%m%d-%H%M%S')}"
-        self.recording = next(_unused(beside.with_name(stem), [".wav"]))[0]
+        self.recording = free_names(beside.with_name(stem), [".wav", ".poses.csv"])[0]
         audio, self.began = record_live(self.rig, stages, self.recording, seconds)
         return audio
 
@@ -86,7 +86,7 @@ class Session:
             self._write_reports(self._report(refusal.outcome, self.rig, None))
             raise
         if out is not None:
-            _write(out, text.encode())
+            self._write(out, text.encode())
         report = self._report(outcome, after, out)
         self._write_reports(report)
         for doubt in outcome.doubts:
@@ -102,7 +102,7 @@ class Session:
 
     def _write_reports(self, report: Report) -> None:
         for path, render in zip(self._reports, (as_html, as_json), strict=False):
-            _write(path, render(report).encode(errors="replace"))
+            self._write(path, render(report).encode(errors="replace"))
         if self._files.json:
             sys.stdout.write(as_json(report))
 
@@ -114,28 +114,9 @@ class Session:
             return [report, report.with_suffix(".json")]
         if out is None:
             return []
-        _check_new(out)
-        return next(_unused(out.with_name(f"{out.stem}-report"), [".html", ".json"]))
+        check_output(out, self._files.force, self._inputs)
+        return free_names(out.with_name(f"{out.stem}-report"), [".html", ".json"])
 
-
-def _unused(base: Path, suffixes: list[str]) -> Iterator[list[Path]]:
-    for number in itertools.count(1):
-        stem = base.name if number == 1 else f"{base.name}-{number}"
-        paths = [base.with_name(stem + suffix) for suffix in suffixes]
-        if not any(map(os.path.lexists, paths)):
-            yield paths
-
-
-def _check_new(path: Path) -> None:
-    if os.path.lexists(path):
-        raise InputError(f"{path}: exists, and calibration never overwrites. Give a new name.")
-    if not os.access(path.parent, os.W_OK | os.X_OK) or not path.parent.is_dir():
-        raise InputError(f"{path}: its folder is missing or read-only. Name another place.")
-
-
-def _write(path: Path, content: bytes) -> None:
-    _check_new(path)  # again, since minutes of clapping may have passed
-    try:
-        write_atomically(path, content)
-    except OSError as error:
-        raise HearwhereError(f"{path}: {error.strerror}. Write to another place.") from error
+    def _write(self, path: Path, content: bytes) -> None:
+        with saving(path, self._files.force, self._inputs) as partial:
+            partial.write_bytes(content)

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hearwhere.edge.errors import InputError
+from hearwhere.edge.input_files import open_text
 
 _DELIMITERS = (",", ";", "\t")
 _HEADER_WITHIN = 20
+_LIMIT_MB = 100  # seven hours of poses at 100 Hz
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +42,7 @@ class Row:
 def read_table(path: Path, required: tuple[str, ...]) -> Iterator[Row]:
     """The rows under the first header that has the `required` columns, in any order."""
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
+        with open_text(path, "a CSV table", _LIMIT_MB) as file:
             line, delimiter, names = _header(path, itertools.islice(file, _HEADER_WITHIN), required)
             reader, empty = csv.reader(file, delimiter=delimiter, skipinitialspace=True), True
             for cells in reader:
@@ -55,8 +57,6 @@ def read_table(path: Path, required: tuple[str, ...]) -> Iterator[Row]:
                 empty = False
                 by_name = dict(zip(names, cells, strict=False))
                 yield Row(path, line + reader.line_num, by_name, delimiter != ",")
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Check the path.") from error
     except (UnicodeDecodeError, csv.Error) as error:
         raise InputError(f"{path}: not a CSV file in UTF-8. Save it as CSV UTF-8.") from error
     if empty:

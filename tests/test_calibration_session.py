@@ -74,7 +74,7 @@ def test_a_refusal_leaves_a_report_and_no_rig_and_the_next_try_keeps_it(tmp_path
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        (["--out", "rig.toml"], "never overwrites"),
+        (["--out", "rig.toml", "--force"], "is an input"),
         (["--out", "nowhere/new.toml"], "folder is missing"),
         (["--out", "new.toml", "--length", "front", 0.078], "no array 'front'. Use array1"),
     ],

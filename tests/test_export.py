@@ -162,7 +162,7 @@ def test_a_file_is_private_and_never_replaced_by_surprise(tmp_path):
     log, out = save_log(tmp_path, THREE, "log.csv"), tmp_path / "out.csv"
     out.write_text("mine")
     assert "--force" in refusal("export", log, "--out", out)
-    assert "the log itself" in refusal("export", log, "--out", log, "--force")
+    assert "is an input" in refusal("export", log, "--out", log, "--force")
     assert ".csv or .mcap" in refusal("export", log, "--out", tmp_path / "out.xlsx")
     assert "No such file" in refusal("export", tmp_path / "absent")
     assert out.read_text() == "mine"

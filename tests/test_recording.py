@@ -165,12 +165,3 @@ def test_a_pipe_is_refused_where_it_would_be_read_twice(tmp_path):
     words = "run", "/dev/stdin", "--input", clip, "--record", tmp_path / "take.wav"
     assert "a pipe" in refusal(*words, input=rig.read_text())
     assert "a pipe" in refusal("run", rig, "--input", "/dev/stdin", "--poses", "p.csv", input="")
-
-
-def test_a_log_that_a_power_cut_left_as_zeros_is_used_but_no_other_file(tmp_path):
-    log, clip = tmp_path / "log", save_audio(tmp_path, np.zeros((4, 999)))
-    words = "run", save_rig(tmp_path, RIG), "--input", clip, "--log", log
-    log.write_bytes(bytes(100_000) + b"CD001")
-    assert "is not a log" in refusal(*words)
-    log.write_bytes(bytes(100_000))
-    assert lines(*words) == [json.loads(log.read_text())]

@@ -153,7 +153,7 @@ def test_microphones_in_one_place_are_left_out(machine):
         (odas().replace("fS", "fs"), "raw.fS is missing"),
         ("version = 1\n[[array]]\n", "not an ODAS"),
         ("a = " + "(" * 5000, "not an ODAS"),
-        ('@include "head.cfg"\n', "not an ODAS"),
+        ('@include "head.cfg"\n', "circle"),
         (b"\xff\xfe", "UTF-8"),
     ],
     ids=range(10),

@@ -22,6 +22,7 @@ from hearwhere.edge.inference.model_file import (
     read_model,
 )
 from hearwhere.edge.methods.error_model import ErrorModel
+from hearwhere.edge.output_files import vacated
 
 OPSET = 17  # the newest that every supported TensorRT parses
 _INPUT = "features"
@@ -31,7 +32,7 @@ def export_float(
     network: torch.nn.Module, input_shape: tuple[int, ...], metadata: Metadata, path: Path
 ) -> None:
     """Write `network`, which has one input and one output, with fixed shapes."""
-    with replacing(path) as partial, warnings.catch_warnings():
+    with replacing(vacated(path)) as partial, warnings.catch_warnings():
         # The tracing exporter is deprecated, but its successor starts at opset 18.
         warnings.simplefilter("ignore")
         torch.onnx.export(
@@ -66,7 +67,7 @@ def quantize(
         logging.WARNING
     )  # it advises a pre-processing step that fixed shapes do not need
     try:
-        with replacing(path) as partial, contextlib.redirect_stdout(None):
+        with replacing(vacated(path)) as partial, contextlib.redirect_stdout(None):
             quantization.quantize_static(
                 float_path,
                 partial,

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from hearwhere.edge.cli.options import PATH, Command, rig_argument
+from hearwhere.edge.cli.options import PATH, Command, force_option, rig_argument
 
 Places = tuple[tuple[float, float, float], ...]
 
@@ -33,6 +33,7 @@ _out = click.option(
 
 def _files(command: Command) -> Command:
     for add in (
+        force_option,
         click.option("--json", is_flag=True, help="Print the report as JSON, not as a table."),
         click.option("--report", type=PATH, help="The report's page; its JSON goes beside it."),
         click.argument("recording", metavar="[REC]", type=PATH, required=False),

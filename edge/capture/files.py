@@ -10,7 +10,7 @@ import numpy as np
 
 from hearwhere.edge.capture.audio_file import open_audio
 from hearwhere.edge.capture.block import Block
-from hearwhere.edge.capture.recording import EVENTS_SUFFIX, as_recorded
+from hearwhere.edge.capture.recording import EVENTS_SUFFIX, as_recorded, events_version
 from hearwhere.edge.capture.steps import StepCutter
 from hearwhere.edge.capture.wav_writer import is_as_written
 from hearwhere.edge.conventions import RATE_HZ, Floats
@@ -28,7 +28,7 @@ def file_blocks(path: str | os.PathLike[str], rig: Rig) -> Generator[Block, None
             events, untouched = audio.with_suffix(EVENTS_SUFFIX), is_as_written(audio)
             if untouched and events.exists():
                 return as_recorded(blocks, events, rig)
-            if events.exists():
+            if events_version(events) is not None:
                 raise InputError(
                     f"{path}: is no longer as `record` wrote it, so the poses and losses in "
                     f"{events} may not fit. Move that away to replay the audio alone."

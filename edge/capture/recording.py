@@ -4,7 +4,9 @@ The events are a header, then a line for each step that is not simply the last o
 """
 
 import errno
+import functools
 import os
+import re
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -23,6 +25,8 @@ from hearwhere.edge.rig.model import Rig
 RECORDING_VERSION = 1
 EVENTS_SUFFIX = ".events.jsonl"
 _TIME_SLACK_S = 0.002
+_LONGEST_LINE = 1 << 16
+_HEADER = re.compile(rb'\s*{\s*"version"\s*:\s*(\d{1,9})\s*}\s*')
 
 
 @dataclass(frozen=True)
@@ -121,6 +125,15 @@ def _append(descriptor: int, line: bytes) -> None:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
+def events_version(path: Path) -> int | None:
+    """None unless `path` is a file that begins as a recording's events do."""
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        header = _HEADER.fullmatch(file.readline(_LONGEST_LINE))
+    return None if header is None else int(header[1])
+
+
 def as_recorded(blocks: Iterable[Block], path: Path, rig: Rig) -> Generator[Block, None, None]:
     """A recording's blocks as they were live, from the events in `path`."""
     events = _read_events(path, len(rig.devices))
@@ -137,10 +150,15 @@ def _read_events(path: Path, device_count: int) -> Iterator[_Event]:
     adapter, remedy = TypeAdapter(_Event), "Restore it, or move it away to replay the audio alone."
     done = 0
     try:
+        if (version := events_version(path)) is None:
+            raise InputError(f"{path}: does not hold a recording's events. {remedy}")
+        if version != RECORDING_VERSION:
+            raise InputError(f"{path}: is of another version. Upgrade hearwhere.")
         with path.open("rb") as file:
-            if orjson.loads(next(file, b"")) != {"version": RECORDING_VERSION}:
-                raise InputError(f"{path}: is of another version. Upgrade hearwhere.")
-            for line in file:
+            file.readline()
+            for line in iter(functools.partial(file.readline, _LONGEST_LINE), b""):
+                if len(line) == _LONGEST_LINE:
+                    raise InputError(f"{path}: is damaged. {remedy}")
                 if line.endswith(b"\n") and line.strip():  # the last may have been cut short
                     event = adapter.validate_json(line)
                     if not len(event.valid) == len(event.gap) == device_count:
@@ -154,5 +172,5 @@ def _read_events(path: Path, device_count: int) -> Iterator[_Event]:
                     yield event
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. {remedy}") from error
-    except (orjson.JSONDecodeError, ValidationError) as error:
+    except ValidationError as error:
         raise InputError(f"{path}: is damaged. {remedy}") from error

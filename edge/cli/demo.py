@@ -4,16 +4,19 @@ from contextlib import suppress
 from pathlib import Path
 
 import click
-from click.core import ParameterSource
 
-from hearwhere.edge.cli.options import PATH, backend_option
+from hearwhere.edge.cli.options import PATH, backend_option, force_option
+from hearwhere.edge.output_files import free_names
 from hearwhere.edge.outputs.registry import OUTPUTS
+
+_PICTURE = Path("hearwhere-demo.png")
 
 
 @click.command()
 @click.option(
-    "--picture", type=PATH, default="hearwhere-demo.png", help="Where to save the picture."
+    "--picture", type=PATH, help="Where to save it.  [default: hearwhere-demo.png, or a free name]"
 )
+@force_option
 @click.option(
     "--view",
     is_flag=False,
@@ -22,11 +25,10 @@ from hearwhere.edge.outputs.registry import OUTPUTS
     help="Instead, play it in a loop and show it live to a browser, until Ctrl-C.",
 )
 @backend_option
-@click.pass_context
-def demo(context: click.Context, picture: Path, view: str | None, backend: str) -> None:
+def demo(picture: Path | None, force: bool, view: str | None, backend: str) -> None:
     """Replay a shipped recording, and show the estimates beside the truth."""
     if view is not None:
-        if context.get_parameter_source("picture") != ParameterSource.DEFAULT:
+        if picture is not None:
             raise click.UsageError("--view saves no picture. Leave out one of the two.")
         with suppress(KeyboardInterrupt):
             from hearwhere.edge.demo.watch import watch_demo
@@ -35,6 +37,8 @@ def demo(context: click.Context, picture: Path, view: str | None, backend: str) 
         return
     from hearwhere.edge.demo.replay import replay_demo
 
-    for line in replay_demo(picture, backend):
+    if picture is None:
+        picture = _PICTURE if force else free_names(Path(_PICTURE.stem), [_PICTURE.suffix])[0]
+    for line in replay_demo(picture, force, backend):
         click.echo(line)
     click.echo(f"Saved {picture}", err=True)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from hearwhere.edge.cli.options import PATH
+from hearwhere.edge.cli.options import PATH, force_option
 
 
 @click.command()
@@ -13,7 +13,7 @@ from hearwhere.edge.cli.options import PATH
 @click.option("--board", metavar="NAME", help="Only this board; see `devices --boards`.")
 @click.option("--device", metavar="NAME", help="Only this card; see `devices`.")
 @click.option("--ula", type=(int, float), metavar="COUNT SPACING", help="An even line, in metres.")
-@click.option("--force", is_flag=True, help="Replace RIG if it exists.")
+@force_option
 def init(
     rig_file: Path,
     odas: Path | None,
@@ -32,7 +32,7 @@ def init(
     from hearwhere.edge.setup.plugged_in import draft_plugged_in
 
     draft = draft_from_odas(odas, device) if odas else draft_plugged_in(board, device, ula)
-    draft.save(rig_file, force)
+    draft.save(rig_file, force, odas)
     for array in draft.arrays:
         click.echo(f"{array.table['name']}: {' '.join(array.notes) or device}", err=True)
     click.echo(f"Wrote {rig_file}. Set its position, then check it with `doctor`.", err=True)

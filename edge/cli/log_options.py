@@ -2,14 +2,14 @@
 
 import click
 
-from hearwhere.edge.cli.options import PATH, Command
+from hearwhere.edge.cli.options import PATH, Command, force_option
 
 
 def log_options(command: Command) -> Command:
     """Add LOG, which part of it to take, --rig and --force."""
     seconds = click.FloatRange(0)
     for option in (
-        click.option("--force", is_flag=True, help="Replace the file if it exists."),
+        force_option,
         click.option("--rig", "rig_file", type=PATH, help="The rig file, to show its arrays."),
         click.option("--end", type=seconds, metavar="T", help="Only lines up to this t."),
         click.option("--start", type=seconds, metavar="T", help="Only lines from this t."),

@@ -17,6 +17,7 @@ rig_argument = click.argument("rig_file", metavar="RIG", type=PATH)
 backend_option = click.option(
     "--backend", type=click.Choice(BACKENDS), default="auto", help="What runs the model."
 )
+force_option = click.option("--force", is_flag=True, help="Replace the file if it exists.")
 keep_steady_option = click.option(
     "--keep-steady", is_flag=True, help="Report steady sounds, such as fans, like any other."
 )

@@ -10,7 +10,7 @@ from hearwhere.edge.cli.options import PATH
 
 
 @click.command()
-@click.option("--out", "-o", type=PATH, help="A PNG, SVG or PDF file.  [default: LOG's name, .png]")
+@click.option("--out", "-o", type=PATH, help="PNG, JPG, SVG or PDF.  [default: LOG's name, .png]")
 @log_options
 def plot(out: Path | None, rig_file: Path | None, force: bool, **excerpt: Any) -> None:
     """Draw a log: the sources' paths, and their azimuths over time.

@@ -35,6 +35,13 @@ def _daemon_options(*left_out: str) -> Callable[[Command], Command]:
             metavar="MB",
             help="The cap on a log with its older parts.  [default: 500 live, none in replay]",
         ),
+        click.option(
+            "--mcap-size",
+            "mcap_mb",
+            type=click.FloatRange(1, 1e9),
+            metavar="MB",
+            help="The cap on the MCAP files together.  [default: 500 live, none in replay]",
+        ),
         keep_steady_option,
         method_options,
     ]

@@ -39,6 +39,7 @@ class Job:
     quiet: bool = False
     outputs: Mapping[str, str] = field(default_factory=dict)  # names in the registry, to values
     log_mb: float | None = None
+    mcap_mb: float | None = None
 
 
 def serve(
@@ -54,7 +55,7 @@ def serve(
     """
     localizer = Localizer(rig, method, job.keep_steady)
     live = job.recording is None and blocks is None
-    context = Context(rig, live or job.real_time, localizer.add_pose, job.log_mb)
+    context = Context(rig, live or job.real_time, localizer.add_pose, job.log_mb, job.mcap_mb)
     with Stop() as stop, ExitStack() as stack:
         if context.live:
             stack.enter_context(patient_messages())

@@ -15,6 +15,7 @@ from hearwhere.edge.localizer import Localizer
 from hearwhere.edge.locate import Locator
 from hearwhere.edge.methods.base import Method, Options
 from hearwhere.edge.methods.registry import DEFAULT_METHOD, load_method
+from hearwhere.edge.output_files import check_output, picture_format, saving
 from hearwhere.edge.rig.load import load_rig
 from hearwhere.edge.rig.model import Rig
 from hearwhere.edge.tables import read_table
@@ -42,8 +43,11 @@ def load_demo(backend: str) -> tuple[Rig, Method, list[Block], list[Turn]]:
     return rig, method, list(file_blocks(FOLDER / "recording.flac", rig)), turns
 
 
-def replay_demo(picture: Path, backend: str) -> Iterator[str]:
+def replay_demo(picture: Path, force: bool, backend: str) -> Iterator[str]:
     """The rows of a table of estimates beside the truth. The picture is saved after the last."""
+    kind = picture_format(picture)
+    check_output(picture, force)
+
     from hearwhere.edge.outputs.picture import Talker, save_room_picture  # slow to import
 
     rig, method, blocks, turns = load_demo(backend)
@@ -65,4 +69,5 @@ def replay_demo(picture: Path, backend: str) -> Iterator[str]:
         talkers.append(Talker(truth, heard[-1][1] if heard else None))
         votes, _ = locator.gather(lambda: itertools.islice(blocks, first, last))  # noqa: B023
         maps.append(floor_map(rig, locator.ears.sensors.grids, votes))
-    save_room_picture(picture, rig, np.max(maps, axis=0), talkers)
+    with saving(picture, force) as partial:
+        save_room_picture(partial, kind, rig, np.max(maps, axis=0), talkers)

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 import hearwhere.edge.models
 from hearwhere.edge.errors import InputError
 from hearwhere.edge.inference.onnx_header import read_header
+from hearwhere.edge.input_files import read_bytes
 
 MODEL_VERSION = 1
 METADATA_KEY = "hearwhere"
@@ -17,6 +18,7 @@ METADATA_KEY = "hearwhere"
 RECTIFIED_ZERO, RECTIFIED_SCALE = "rectified_zero_point", "rectified_scale_"
 SHIPPED = Path(hearwhere.edge.models.__file__).parent
 
+_LIMIT_MB = 500
 _RETRAIN = "Train one with `edge-train`, or leave out --model to use the shipped one."
 
 
@@ -65,7 +67,7 @@ def load_model(path: Path | None, method: str, settings: dict[str, Any]) -> Mode
 def read_model(path: Path) -> ModelFile:
     """Read a model of any method."""
     try:
-        content = path.read_bytes()
+        content = read_bytes(path, "a model", _LIMIT_MB)
         entries, input_shape, output_shape = read_header(content)
         text = entries[METADATA_KEY.encode()]
         version = _Versioned.model_validate_json(text).version
@@ -75,8 +77,6 @@ def read_model(path: Path) -> ModelFile:
                 f"{MODEL_VERSION}. Upgrade hearwhere, or train the model again."
             )
         metadata = Metadata.model_validate_json(text)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Check the path.") from error
     except (DecodeError, LookupError, ValidationError) as error:
         raise InputError(f"{path}: not a hearwhere model, or damaged. {_RETRAIN}") from error
     return ModelFile(path, content, metadata, input_shape, output_shape)

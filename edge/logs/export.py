@@ -7,7 +7,6 @@ from typing import BinaryIO
 
 from hearwhere.edge.errors import HearwhereError, InputError
 from hearwhere.edge.logs.reading import Excerpt
-from hearwhere.edge.logs.saving import saving
 from hearwhere.edge.logs.table import write_table
 
 _BETWEEN_RUNS_S = 1.0
@@ -25,7 +24,7 @@ def export_log(
     if out is None:
         _print_table(log, silence)
         return
-    with saving(out, log, force) as file:
+    with log.saving(out, force, rig_file) as file:
         if suffix == ".csv":
             write_table(log, file, silence)
         else:

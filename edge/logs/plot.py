@@ -15,15 +15,13 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MultipleLocator
 
 from hearwhere.edge.conventions import STEP_S, Floats
-from hearwhere.edge.errors import InputError
 from hearwhere.edge.logs.dots import TRACK, WHEN, Dots, X, Y
 from hearwhere.edge.logs.reading import Excerpt, printable
-from hearwhere.edge.logs.saving import saving
 from hearwhere.edge.logs.sketch import LISTED, NAMED, Sketch
+from hearwhere.edge.output_files import picture_format
 from hearwhere.edge.rig.load import load_rig
 from hearwhere.edge.rig.model import Rig
 
-_FORMATS = ("png", "svg", "pdf")
 # Names are text, whatever dollars and backslashes they hold.
 _STYLE: Any = {"text.parse_math": False, "text.usetex": False, "axes.formatter.useoffset": False}
 _COLOURS = [f"C{n}" for n in range(NAMED)]
@@ -35,11 +33,13 @@ _MANY = 5000  # dots, which are then small, and pixels even in SVG and PDF
 def plot_log(log: Excerpt, out: Path | None, rig_file: Path | None, force: bool) -> Path:
     """Save the picture, by default in the current folder under the log's name, and say where."""
     path = out or Path(Path(log.name).name.removesuffix(".jsonl").removesuffix(".log") + ".png")
-    kind = path.suffix[1:].lower()
-    if kind not in _FORMATS:
-        raise InputError(f"{path}: cannot tell the format. End the name with .png, .svg or .pdf.")
+    kind = picture_format(path)
     rig = None if rig_file is None else load_rig(rig_file)
-    with saving(path, log, force) as file, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+    with (
+        log.saving(path, force, rig_file) as file,
+        matplotlib.rc_context(_STYLE),
+        warnings.catch_warnings(),
+    ):
         warnings.filterwarnings("ignore", "Glyph .* missing")  # it is drawn as a box
         draw(Sketch.of(log), Path(log.name).name, rig).savefig(file, format=kind, dpi=120)
     return path

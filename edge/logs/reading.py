@@ -8,7 +8,7 @@ import math
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -17,6 +17,7 @@ from pydantic import ValidationError
 
 from hearwhere.edge.errors import InputError
 from hearwhere.edge.logs.fields import parse_line
+from hearwhere.edge.output_files import saving
 
 _log = logging.getLogger(__name__)
 
@@ -54,6 +55,15 @@ class Excerpt:
             return []
         older = (Path(f"{self.path}.{n}") for n in itertools.count(1))
         return [*reversed(list(itertools.takewhile(Path.is_file, older))), self.path]
+
+    @contextmanager
+    def saving(self, path: Path, force: bool, rig_file: Path | None) -> Iterator[BinaryIO]:
+        """The file that it is turned into, as private as a log: it says where people were."""
+        with (
+            saving(path, force, [*self.parts(), rig_file], 0o600) as partial,
+            partial.open("wb") as file,
+        ):
+            yield file
 
     def __iter__(self) -> Iterator[Entry]:
         start, end = self.start or 0, math.inf if self.end is None else self.end

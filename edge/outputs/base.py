@@ -1,11 +1,15 @@
 """What every output provides."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from hearwhere.edge.localizer import Step
 from hearwhere.edge.rig.model import Rig
+
+PARTS = 5  # under a cap, the oldest of this many files makes way
+_LIVE_CAP_MB = 500  # a replay ends by itself, and its result is kept whole
 
 
 @dataclass(frozen=True)
@@ -17,6 +21,11 @@ class Context:
     live: bool
     add_pose: Callable[[float, float, float, float], None]
     log_mb: float | None = None  # as the user gave it
+    mcap_mb: float | None = None  # likewise
+
+    def part_bytes(self, cap_mb: float | None) -> float:
+        """How large one file of a growing output may get, from the cap that the user gave."""
+        return (cap_mb or (_LIVE_CAP_MB if self.live else math.inf)) * 1e6 / PARTS
 
 
 class Output(ABC):

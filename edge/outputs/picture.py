@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from hearwhere.edge.conventions import Floats
-from hearwhere.edge.errors import InputError
 from hearwhere.edge.rig.model import Rig
 from hearwhere.edge.tracking.floor_map import plan_extent
 from hearwhere.edge.tracking.sources import Source
@@ -23,8 +22,10 @@ class Talker:
     estimate: Source | None
 
 
-def save_room_picture(path: Path, rig: Rig, likelihood: Floats, talkers: list[Talker]) -> None:
-    """`likelihood` is a `floor_map`."""
+def save_room_picture(
+    path: Path, kind: str, rig: Rig, likelihood: Floats, talkers: list[Talker]
+) -> None:
+    """`kind` is the format, and `likelihood` a `floor_map`."""
     figure = Figure((7, 5.4), layout="constrained")
     axes = figure.subplots()
     image = axes.imshow(likelihood, origin="lower", extent=plan_extent(rig), cmap="magma")
@@ -45,7 +46,4 @@ def save_room_picture(path: Path, rig: Rig, likelihood: Floats, talkers: list[Ta
             label = ""
     axes.set(xlabel="x, m", ylabel="y, m")
     figure.legend(loc="outside upper center", ncols=3, frameon=False)
-    try:
-        figure.savefig(path, dpi=120)
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path}: cannot save the picture: {error}. Name a PNG file.") from error
+    figure.savefig(path, format=kind, dpi=120)

@@ -1,7 +1,6 @@
 """The keys of rig files and board profiles, and how a fault in one is reported."""
 
 import difflib
-import io
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -16,10 +15,11 @@ from pydantic import (
 )
 
 from hearwhere.edge.errors import InputError
+from hearwhere.edge.input_files import open_text
 
 RIG_VERSION = 1
 MAX_MICS, MAX_ARRAYS, MAX_CHANNELS = 32, 8, 256
-_MAX_BYTES = 1 << 20
+_LIMIT_MB = 1
 
 
 def _not_boolean(value: object) -> object:
@@ -125,13 +125,7 @@ Keys = TypeVar("Keys", bound=BaseModel)
 def read_text(path: Path, kind: str) -> str:
     """A small file that a person wrote. `kind` is what messages call it."""
     try:
-        with path.open("rb") as file:
-            content = file.read(_MAX_BYTES + 1)
-        if len(content) > _MAX_BYTES:
-            raise InputError(f"{path}: over 1 MB, too large for {kind}. Check the path.")
-        return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Check the path.") from error
+        return open_text(path, kind, _LIMIT_MB).read()
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: not UTF-8 text. Name {kind} here, saved as UTF-8.") from error
 

@@ -6,8 +6,7 @@ from typing import Any
 
 import tomli
 
-from hearwhere.edge.atomic import write_atomically
-from hearwhere.edge.errors import InputError
+from hearwhere.edge.output_files import saving
 from hearwhere.edge.rig.load import build_rig
 from hearwhere.edge.rig.model import Rig
 from hearwhere.edge.setup.templates import render
@@ -38,12 +37,8 @@ class Draft:
         """What the file will give when it is loaded."""
         return build_rig(tomli.loads(self.text()), self.origin)
 
-    def save(self, path: Path, replace: bool) -> None:
-        """Write it, if it is a valid rig."""
+    def save(self, path: Path, force: bool, source: Path | None = None) -> None:
+        """Write it, if it is a valid rig. `source` is the file that it was made from."""
         self.rig()
-        try:
-            if path.exists() and not (replace and path.is_file()):
-                raise InputError(f"{path} exists. Name another file, or replace it with --force.")
-            write_atomically(path.resolve(), self.text().encode())
-        except OSError as error:
-            raise InputError(f"{path}: {error.strerror}. Name another file.") from error
+        with saving(path, force, [source]) as partial:
+            partial.write_text(self.text(), encoding="utf-8")

@@ -1,5 +1,7 @@
 """The parts of an ODAS configuration that describe hardware."""
 
+import itertools
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +10,9 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from hearwhere.edge.errors import InputError
 from hearwhere.edge.rig.schema import MAX_CHANNELS, Point, Span, read_text, validate
+
+_INCLUDE = re.compile(r'^[^\S\n]*@include[ \t]+"([^"\n]*)"', re.MULTILINE)
+_MOST_INCLUDES, _MOST_CHARACTERS = 100, 1 << 20
 
 
 class _Group(BaseModel):
@@ -62,12 +67,27 @@ class OdasConfig(_Group):
 
 def read_odas(path: Path) -> OdasConfig:
     """Read and check an odaslive configuration."""
-    text = read_text(path, "an ODAS configuration")
     try:
-        groups = libconf.loads(text, filename=path.name, includedir=str(path.parent))
-    except (libconf.ConfigParseError, RecursionError, ValueError, OSError) as error:
+        groups = libconf.loads(_with_includes(path), filename=path.name)
+    except (libconf.ConfigParseError, RecursionError, ValueError) as error:
         raise InputError(
             f"{path}: not an ODAS configuration: {str(error)[:200]}. Name a .cfg file that "
             "odaslive accepts."
         ) from error
     return validate(OdasConfig, groups, path)
+
+
+def _with_includes(path: Path) -> str:
+    """The text with each @include in its place. libconf would read those without any limit."""
+    text = read_text(path, "an ODAS configuration")
+    for included in itertools.count():
+        if (directive := _INCLUDE.search(text)) is None:
+            break
+        if included == _MOST_INCLUDES or len(text) > _MOST_CHARACTERS:
+            raise InputError(
+                f"{path}: its @include lines go round in a circle, or bring in over "
+                f"{_MOST_INCLUDES} files or 1 MB. Include each file once."
+            )
+        content = read_text(path.parent / directive[1], f"an @include of {path.name}")
+        text = f"{text[: directive.start()]}{content}\n{text[directive.end() :]}"
+    return text

@@ -6,6 +6,7 @@ import click
 
 from hearwhere.edge.cli.options import PATH
 from hearwhere.edge.methods.registry import METHODS
+from hearwhere.edge.output_files import vacated
 from hearwhere.train.cli.options import noise_option, seed_option, speech_option, work_option
 
 
@@ -40,7 +41,7 @@ def error_model(
     errors = fit_method_errors(method, model, *corpora, work, rooms, seed)
     path = model or work / f"{method}.errors.json"
     if model is None:
-        path.write_bytes(orjson.dumps(errors.to_json(), option=orjson.OPT_APPEND_NEWLINE))
+        vacated(path).write_bytes(orjson.dumps(errors.to_json(), option=orjson.OPT_APPEND_NEWLINE))
     else:
         store_errors(model, errors)
     click.echo(f"Wrote {path}", err=True)

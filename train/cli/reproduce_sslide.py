@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from hearwhere.edge.cli.options import PATH
+from hearwhere.edge.output_files import vacated
 from hearwhere.train.cli.options import device_option, seed_option, speech_option, work_option
 from hearwhere.train.cli.site_training import epochs_option, preset_option
 
@@ -54,7 +55,7 @@ def reproduce_sslide(
     study, sets = Study(inputs, preset, epochs, work), data_sets(inputs, work)
     study.run(list(study.jobs(sets, pick_device(device))), only, jobs)
     report = Report(study, sets, study.results())
-    (study.folder / "results.md").write_text(report.markdown(), encoding="utf-8")
-    report.plot(study.folder / "sslide-cdf.png")
+    vacated(study.folder / "results.md").write_text(report.markdown(), encoding="utf-8")
+    report.plot(vacated(study.folder / "sslide-cdf.png"))
     click.echo(report.markdown(), nl=False)
     click.echo(f"Wrote results.md and sslide-cdf.png in {study.folder}", err=True)

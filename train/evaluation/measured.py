@@ -12,6 +12,7 @@ import soundfile
 
 from hearwhere.edge.conventions import RATE_HZ, Floats
 from hearwhere.edge.errors import InputError
+from hearwhere.edge.input_files import read_bytes
 from hearwhere.train.evaluation.labels import Label
 from hearwhere.train.evaluation.suite import Family, Material, Tables, Take
 from hearwhere.train.scenes.corpus import Corpus
@@ -58,10 +59,12 @@ def measured_families(material: Material) -> list[Family]:
     return families
 
 
-def _manifest(folder: Path) -> dict[str, Any]:
+def read_manifest(folder: Path) -> dict[str, Any]:
+    """What a measured set says of its files."""
+    path = folder / "manifest.json"
     try:
-        manifest: dict[str, Any] = json.loads((folder / "manifest.json").read_bytes())
-    except (OSError, ValueError) as error:
+        manifest: dict[str, Any] = json.loads(read_bytes(path, "a manifest", 100))
+    except (InputError, ValueError) as error:
         raise InputError(f"{folder}: no readable manifest.json. Check --measured.") from error
     return manifest
 
@@ -69,7 +72,7 @@ def _manifest(folder: Path) -> dict[str, Any]:
 def _polimi(root: Path) -> tuple[Floats, list[_Case]]:
     """Positions 4 to 9, on each of the eight cuts of four microphones."""
     folder = root / "polimi_ula32_rir"
-    manifest, cases = _manifest(folder), []
+    manifest, cases = read_manifest(folder), []
     for entry in manifest["files"]:
         if int(entry["scene"].removeprefix("src")) >= 4:
             for cut in (slice(0, 4), slice(4, 8)):
@@ -85,7 +88,7 @@ def _polimi(root: Path) -> tuple[Floats, list[_Case]]:
 
 def _dietzen(root: Path) -> tuple[Floats, list[_Case]]:
     folder = root / "dietzen_ula5_speech"
-    manifest = _manifest(folder)
+    manifest = read_manifest(folder)
     azimuths = {folder / entry["file"]: entry["azimuth_deg"] for entry in manifest["files"]}
     groups = [(file,) for file in azimuths]
     groups += [
@@ -97,7 +100,7 @@ def _dietzen(root: Path) -> tuple[Floats, list[_Case]]:
 
 def _respeaker(root: Path) -> tuple[Floats, list[_Case]]:
     folder = root / "respeaker_usb4_speech"
-    manifest = _manifest(folder)
+    manifest = read_manifest(folder)
     cases = [
         _Case(
             (folder / entry["file"],),

@@ -7,6 +7,7 @@ import numpy as np
 import orjson
 from matplotlib.figure import Figure
 
+from hearwhere.edge.output_files import vacated
 from hearwhere.train.evaluation.runner import Result
 
 _ERRORS = {
@@ -41,9 +42,11 @@ def table(results: list[Result]) -> str:
 def write_report(folder: Path, results: list[Result]) -> None:
     """results.md, results.json, and errors.png with each set's distribution of errors."""
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "results.md").write_text(table(results), encoding="utf-8")
+    vacated(folder / "results.md").write_text(table(results), encoding="utf-8")
     summaries = {result.name: result.summary() for result in results}
-    (folder / "results.json").write_bytes(orjson.dumps(summaries, option=orjson.OPT_INDENT_2))
+    vacated(folder / "results.json").write_bytes(
+        orjson.dumps(summaries, option=orjson.OPT_INDENT_2)
+    )
     figure = Figure((11, 1.2 + 0.3 * len(results)), layout="constrained")
     panels = figure.subplots(1, 2, sharey=True)
     for axes, measure in zip(panels, ("azimuth_deg", "position_m"), strict=True):
@@ -58,7 +61,7 @@ def write_report(folder: Path, results: list[Result]) -> None:
     panels[0].set_yticks(range(len(results)), [r.name for r in results], parse_math=False)
     panels[0].set_ylim(len(results) - 0.5, -0.5)
     figure.suptitle("5-95% and 25-75% of errors; the dot is the mean")
-    figure.savefig(folder / "errors.png", dpi=110)
+    figure.savefig(vacated(folder / "errors.png"), dpi=110)
 
 
 def _cell(measure: str, figures: dict[str, float] | None) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from hearwhere.edge.output_files import vacated
 from hearwhere.train.fsgcc.measures import Measures
 from hearwhere.train.fsgcc.reproduce import BASELINES, FLOAT_NETWORK, NETWORK, Results, Size
 
@@ -47,7 +48,7 @@ _CLAIMS: dict[str, Callable[[Point], bool]] = {
 def write_report(folder: Path, results: Results) -> str:
     """Write results.csv, results.md and a plot for each room and SNR. Returns the Markdown."""
     folder.mkdir(parents=True, exist_ok=True)
-    with (folder / "results.csv").open("w", newline="", encoding="utf-8") as file:
+    with vacated(folder / "results.csv").open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         writer.writerow(
             ["room_m", "snr_db", "t60_s", "method", *(f.name for f in fields(Measures))]
@@ -61,7 +62,7 @@ def write_report(folder: Path, results: Results) -> str:
             title = f"Figure {number}: {_name(size)} m, SNR {snr_db:g} dB"
             lines = {name: [results[size, snr_db, t, name] for t in rt60s_s] for name in names}
             _plot(title, rt60s_s, lines).savefig(
-                folder / f"figure{number}_{snr_db:g}dB.png", dpi=75
+                vacated(folder / f"figure{number}_{snr_db:g}dB.png"), dpi=75
             )
             rows = [
                 [name, *(" / ".join(f"{v:.1f}" for v in astuple(m)) for m in line)]
@@ -70,7 +71,7 @@ def write_report(folder: Path, results: Results) -> str:
             table = markdown(["T60, s", *(f"{t:g}" for t in rt60s_s)], rows)
             sections.append(f"## {title}\n\nEach cell: {' / '.join(_TITLES)}.\n\n{table}")
     text = "\n".join(sections)
-    (folder / "results.md").write_text(text, encoding="utf-8")
+    vacated(folder / "results.md").write_text(text, encoding="utf-8")
     return text
 
 

@@ -1,6 +1,5 @@
 """Measured rooms as tests. The networks for them learn in simulation alone."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from hearwhere.edge.conventions import Floats
 from hearwhere.edge.errors import InputError
 from hearwhere.edge.features.place_map import FRAME
 from hearwhere.edge.rig.load import build_rig
-from hearwhere.train.evaluation.measured import measured_families
+from hearwhere.train.evaluation.measured import measured_families, read_manifest
 from hearwhere.train.evaluation.suite import Family, Material
 from hearwhere.train.scenes.corpus import Corpus
 from hearwhere.train.scenes.room import convolve
@@ -68,7 +67,7 @@ def _one_array(family: Family, rng: np.random.Generator) -> MeasuredRoom:
 def _dechorate(folder: Path, speech: Corpus, rng: np.random.Generator) -> MeasuredRoom:
     """Six pairs across a room of known size, and one loudspeaker."""
     try:
-        manifest = json.loads((folder / "manifest.json").read_bytes())
+        manifest = read_manifest(folder)
         entries = manifest["files"]
         responses = np.vstack([soundfile.read(folder / entry["file"])[0].T for entry in entries])
     except (OSError, ValueError, soundfile.LibsndfileError) as error:
