@@ -78,22 +78,25 @@ def _pipeline(name: str, scene: scenes.Scene) -> Callable[[], float]:
 def _beside_peer(name: str, scene: scenes.Scene, rounds: int) -> dict[str, str]:
     """The peer is given its spectra for nothing, and only for the steps in which we vote."""
     rig = scene.rig
-    listener, stft = _load(name, scene).listen(rig.parts[0]), Stft(len(rig.mics), FRAME, HOP)
+    estimator, stft = (
+        _load(name, scene).estimator(rig.subarrays[0]),
+        Stft(len(rig.mics), FRAME, HOP),
+    )
     steps = [block.samples[rig.columns] for block in array_blocks(scene.audio, rig)]
     voiced = [
         spectra.transpose(0, 2, 1)
         for samples in steps
         for spectra in [stft(samples)]
-        if len(listener.hear(samples).scores)
+        if len(estimator.estimate(samples).scores)
     ]
-    count, dim = len(listener.grid.points), 2 if listener.grid.kind == Kind.LINE else 3
+    count, dim = len(estimator.grid.points), 2 if estimator.grid.kind == Kind.LINE else 3
     doa = pyroomacoustics.doa.algorithms[_PEERS[name]](
         rig.mics[:, :dim].T, RATE_HZ, FRAME, rig.speed_of_sound, dim=dim, n_grid=count
     )
 
     def ours() -> None:
         for samples in steps:
-            listener.hear(samples).scores.sum(axis=0).argmax()
+            estimator.estimate(samples).scores.sum(axis=0).argmax()
 
     def theirs() -> None:
         for spectra in voiced:

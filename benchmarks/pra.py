@@ -14,7 +14,7 @@ _FRAME, _HOP = 512, 256
 
 def line_front(rig: Rig) -> float | None:
     """The azimuth, in radians, that a line array faces; None for any other shape."""
-    grid = direction_grid(rig.mics, rig.parts[0].facing)
+    grid = direction_grid(rig.mics, rig.subarrays[0].facing)
     return float(np.arctan2(grid.axes[1, 1], grid.axes[1, 0])) if grid.kind == Kind.LINE else None
 
 

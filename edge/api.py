@@ -17,6 +17,7 @@ from hearwhere.edge.capture.steps import StepCutter
 from hearwhere.edge.conventions import RATE_HZ, Floats
 from hearwhere.edge.daemon.warm_up import warm_up
 from hearwhere.edge.errors import HearwhereError, InputError
+from hearwhere.edge.fusion.sources import Source
 from hearwhere.edge.inference.backend import BACKENDS
 from hearwhere.edge.localizer import Health, Localizer, Step
 from hearwhere.edge.locate import Locator
@@ -24,7 +25,6 @@ from hearwhere.edge.methods.base import Options
 from hearwhere.edge.methods.registry import DEFAULT_METHOD, load_method
 from hearwhere.edge.rig.load import load_rig
 from hearwhere.edge.rig.model import Rig
-from hearwhere.edge.tracking.sources import Source
 
 __all__ = [
     "Health",

@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING
 
 from hearwhere.edge.capture.block import Block
 from hearwhere.edge.conventions import RATE_HZ, STEP_S, STEP_SAMPLES
-from hearwhere.edge.hearing.ears import Ears
-from hearwhere.edge.methods.base import Method, Votes
+from hearwhere.edge.fusion.detections import Detections
+from hearwhere.edge.fusion.pose import STILL, Pose
+from hearwhere.edge.fusion.sources import Source
+from hearwhere.edge.hearing.detector import Detector
+from hearwhere.edge.methods.base import Method
 from hearwhere.edge.rig.model import Rig
-from hearwhere.edge.tracking.poses import STILL, Pose, PoseTrack
-from hearwhere.edge.tracking.sensors import Sensors
-from hearwhere.edge.tracking.sources import Source
+from hearwhere.edge.tracking.poses import PoseTrack
 from hearwhere.edge.tracking.tracker import Tracker
 
 _CLOCK_STEP_S = 0.25  # no drift or realignment moves Unix time this far against `t` at once
@@ -33,8 +34,7 @@ class Evidence:
     """What a step's sources were made from, for outputs that show it. The next step reuses it."""
 
     block: Block
-    sensors: Sensors  # with the step's detections
-    votes: dict[int, Votes]  # by listener
+    detections: Detections
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         """A step that is pickled or copied leaves its audio and its network behind."""
@@ -59,8 +59,8 @@ class Localizer:
     """Follows the sources in one stream."""
 
     def __init__(self, rig: Rig, method: Method, keep_steady: bool = False) -> None:
-        self._ears = Ears(rig, method, keep_steady)
-        self._tracker = Tracker(self._ears.sensors)
+        self._detector = Detector(rig, method, keep_steady)
+        self._tracker = Tracker(self._detector.layout)
         self._poses = PoseTrack()
         self._evidence = Evidence()  # one for all steps, so that keeping steps keeps no audio
         self._samples = 0
@@ -72,22 +72,20 @@ class Localizer:
 
     def step(self, block: Block) -> Step:
         """Hear the next block."""
-        ears, losses = self._ears, block.losses
+        front_end, losses = self._detector.front_end, block.losses
         if block.skipped:
-            self._tracker.wait(block.skipped)
-        votes = ears.hear(block)
-        self._tracker.rewire(ears.sensors)
+            self._tracker.wait(self._detector.detect({}), block.skipped)
+        detections = self._detector.step(block)
         self._samples += block.skipped * STEP_SAMPLES + block.samples.shape[1]
         t = self._samples / RATE_HZ
-        ears.sensors.detect(votes)
         (pose, stale_poses), evidence = self._pose(block, t), self._evidence
-        evidence.block, evidence.sensors, evidence.votes = block, ears.sensors, votes
+        evidence.block, evidence.detections = block, detections
         step = Step(
             t,
             block.time,
-            self._tracker.step(pose),
-            ears.faults,
-            Health(losses.overruns, losses.dropped_s, losses.lost, ears.bad_channels),
+            self._tracker.step(detections, pose),
+            front_end.faults,
+            Health(losses.overruns, losses.dropped_s, losses.lost, front_end.bad_channels),
             None if pose is STILL else pose,
         )
         step.evidence, step.health.stale_poses = evidence, stale_poses

@@ -47,9 +47,9 @@ def outer(spectra):
     return np.einsum("itk,jtk->kij", spectra, spectra.conj())
 
 
-def listener_for(array, method):
+def estimator_for(array, method):
     rig = build_rig({"array": [array]})
-    return rig, load_method(method, rig, Options()).listen(rig.parts[0])
+    return rig, load_method(method, rig, Options()).estimator(rig.subarrays[0])
 
 
 def test_covariances(call, spectra):
@@ -124,11 +124,11 @@ def test_sbl_follows_the_fixed_point_equations(spectra, steering):
 @pytest.mark.parametrize("array", [LINE, SQUARE], ids=["line", "square"])
 @pytest.mark.parametrize(("method", "peer"), [("srp-phat", "SRP"), ("music", "NormMUSIC")])
 def test_maps_are_those_of_pyroomacoustics(array, method, peer):
-    rig, listener = listener_for(array, method)
+    rig, estimator = estimator_for(array, method)
     sounds = [(hiss(STEP_SAMPLES, 0.1, seed=2), at(35)), (hiss(STEP_SAMPLES, 0.04, 3), at(-60))]
     samples = record({"array": [array]}, *sounds).astype(np.float32)
     samples += hiss(samples.shape, 0.03, seed=4)
-    grid, scores = listener.grid, listener.hear(samples).scores
+    grid, scores = estimator.grid, estimator.estimate(samples).scores
 
     # Its directions are unit vectors, so ours are completed along an axis that the array lacks.
     squares = np.sum(grid.points**2, axis=1)
@@ -173,19 +173,19 @@ def test_one_frame_is_enough(method):
 @pytest.mark.parametrize("method", BASELINES)
 @pytest.mark.parametrize("level", [0, 1e-4, 0.1])
 def test_no_votes_from_the_microphones_own_noise(method, level):
-    _, listener = listener_for(SQUARE, method)
+    _, estimator = estimator_for(SQUARE, method)
     for samples in hiss((20, 4, STEP_SAMPLES), level).astype(np.float32):
-        assert len(listener.hear(samples).scores) == 0
+        assert len(estimator.estimate(samples).scores) == 0
 
 
 @pytest.mark.parametrize("method", BASELINES)
 def test_votes_do_not_depend_on_gain(method):
-    rig, listener = listener_for(LINE, method)
+    rig, estimator = estimator_for(LINE, method)
     samples = propagate(hiss(STEP_SAMPLES, 1), at(20), rig.mics) + hiss((4, STEP_SAMPLES), 0.3, 5)
     scores = []
     for gain in (1e-5, 1, 3e4):
-        listener.restart()
-        scores.append(listener.hear((gain * samples).astype(np.float32)).scores)
+        estimator.restart()
+        scores.append(estimator.estimate((gain * samples).astype(np.float32)).scores)
     assert scores[1].max() > 0 <= scores[1].min()
     for scaled in scores:
         np.testing.assert_allclose(scaled, scores[1], atol=2e-3 * scores[1].max())

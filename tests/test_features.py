@@ -7,7 +7,7 @@ from physics import RATE, at, hiss, propagate
 
 from hearwhere.edge.features import cues, short_fft, steering, whitening
 from hearwhere.edge.features.background import Background, is_bare, learn, steadiness
-from hearwhere.edge.features.direct_path import FrontEnd
+from hearwhere.edge.features.direct_path import DirectPathFeatures
 from hearwhere.edge.features.grid import Kind, direction_grid
 from hearwhere.edge.features.stft import Stft
 from hearwhere.edge.features.whitening import Whitener
@@ -25,8 +25,8 @@ def planes(values):
     return np.array([values.real, values.imag], np.float32)
 
 
-def joined(parts):
-    return parts[0] + 1j * parts[1]
+def joined(stft):
+    return stft[0] + 1j * stft[1]
 
 
 def power_of(spectra):
@@ -56,19 +56,19 @@ def test_stft_blanks_frames_across_a_gap_or_the_end():
 @pytest.mark.parametrize("shape", [(4, 16, 128), (7, 5, 16), (1, 1, 512)])
 def test_short_ffts_match_numpy(shape):
     frames = hiss(shape, 1).astype(np.float32)
-    parts = np.zeros((2, *shape[:2], shape[2] // 2), np.float32)
-    short_fft.real_fft(frames, short_fft.twiddles(shape[2]), parts)
-    assert_allclose(joined(parts), np.fft.rfft(frames)[..., :-1], atol=1e-4)
+    stft = np.zeros((2, *shape[:2], shape[2] // 2), np.float32)
+    short_fft.real_fft(frames, short_fft.twiddles(shape[2]), stft)
+    assert_allclose(joined(stft), np.fft.rfft(frames)[..., :-1], atol=1e-4)
 
 
 def test_levels_and_normalize():
     spectra = random_spectra()
-    parts, (power, magnitude, loudness) = planes(spectra), np.ones((3, FRAMES, BINS), "f4")
-    cues.mean_levels(parts, power, magnitude)
+    stft, (power, magnitude, loudness) = planes(spectra), np.ones((3, FRAMES, BINS), "f4")
+    cues.mean_levels(stft, power, magnitude)
     assert_allclose(power, power_of(spectra), rtol=1e-5)
     assert_allclose(magnitude, np.abs(spectra).mean(axis=0), rtol=1e-5)
-    cues.normalize(parts, loudness)
-    assert_allclose(joined(parts), spectra / np.linalg.norm(spectra, axis=0), atol=1e-5)
+    cues.normalize(stft, loudness)
+    assert_allclose(joined(stft), spectra / np.linalg.norm(spectra, axis=0), atol=1e-5)
     assert_allclose(loudness, power_of(spectra) ** 0.25, rtol=1e-5)
 
 
@@ -93,17 +93,19 @@ def test_level_cues():
 
 
 def test_likeness_cues():
-    units = random_spectra() / np.linalg.norm(random_spectra(), axis=0)
-    before, found = planes(units[:, 5]), np.zeros((8, FRAMES, BINS), np.float32)
-    cues.likeness_cues(planes(units), before, found)
+    normalized = random_spectra() / np.linalg.norm(random_spectra(), axis=0)
+    before, found = planes(normalized[:, 5]), np.zeros((8, FRAMES, BINS), np.float32)
+    cues.likeness_cues(planes(normalized), before, found)
 
     def likeness(first, second):
         return 1 - 2 * np.sqrt(1 - np.abs((first * second.conj()).sum(axis=0)) ** 2)
 
-    earlier = np.concatenate([units[:, 5:6], units[:, :-1]], axis=1)
-    assert_allclose(found[5], likeness(units, earlier), atol=1e-3)
-    assert_allclose(found[6, :, :-1], likeness(units[..., :-1], units[..., 1:]), atol=1e-3)
-    assert_allclose(joined(before), units[:, -1], atol=1e-6)
+    earlier = np.concatenate([normalized[:, 5:6], normalized[:, :-1]], axis=1)
+    assert_allclose(found[5], likeness(normalized, earlier), atol=1e-3)
+    assert_allclose(
+        found[6, :, :-1], likeness(normalized[..., :-1], normalized[..., 1:]), atol=1e-3
+    )
+    assert_allclose(joined(before), normalized[:, -1], atol=1e-6)
 
 
 def learnt(steps):
@@ -168,11 +170,11 @@ def test_whitened_misfits_are_those_of_the_inverse_covariance():
     whitener = Whitener(TRIANGLE, WAVENUMBERS, leads)
     noise = background.covariance, background.mean_power, background.floor
     whitening.adapt(*noise, *whitener.state, 0, 1)
-    units = planes(spectra)
-    whitening.whiten(whitener.matrices, planes(spectra), units)
-    cues.normalize(units, np.zeros((FRAMES, BINS), np.float32))
+    normalized = planes(spectra)
+    whitening.whiten(whitener.matrices, planes(spectra), normalized)
+    cues.normalize(normalized, np.zeros((FRAMES, BINS), np.float32))
     found = np.zeros((FRAMES * BINS, 7), np.float32)
-    steering.misfits(units, whitener.steering, np.arange(FRAMES * BINS), found)
+    steering.misfits(normalized, whitener.steering, np.arange(FRAMES * BINS), found)
 
     gaps = np.linalg.norm(TRIANGLE[:, None] - TRIANGLE, axis=-1)
     diffuse = np.sinc(WAVENUMBERS[:, None, None] * gaps / np.pi) + 0.03 * np.eye(MICS)
@@ -213,10 +215,10 @@ def test_votes_and_descriptions_of_chosen_bins():
 
 def test_a_plane_wave_fits_its_own_direction_best():
     grid, source = direction_grid(TRIANGLE), at(140, 30, z=12)
-    front = FrontEnd(TRIANGLE, grid, 343.2, keep_steady=True)
+    front = DirectPathFeatures(TRIANGLE, grid, 343.2, keep_steady=True)
     front(propagate(hiss(RATE, 1), source, TRIANGLE)[:, 8000:9024].astype(np.float32))
     misfits = np.zeros((1024, len(grid.points)), np.float32)
-    steering.misfits(front.units, front.whitener.steering, np.arange(1024), misfits)
+    steering.misfits(front.normalized, front.whitener.steering, np.arange(1024), misfits)
     best = grid.points[misfits.sum(axis=0).argmin()]
     assert grid.kind == Kind.FLAT
     assert np.linalg.norm(best - grid.coordinates(source)) < grid.spacing
@@ -224,6 +226,6 @@ def test_a_plane_wave_fits_its_own_direction_best():
 
 def test_cues_do_not_depend_on_gain():
     audio = (hiss((3, MICS, 1024), 1) * np.linspace(0.1, 1, 1024)).astype(np.float32)
-    loud, quiet = (FrontEnd(TRIANGLE, direction_grid(TRIANGLE), 343.0) for _ in range(2))
+    loud, quiet = (DirectPathFeatures(TRIANGLE, direction_grid(TRIANGLE), 343.0) for _ in range(2))
     for step in audio:
         assert_allclose(loud(step), quiet(step * np.float32(1e-5)), atol=0.02)

@@ -75,9 +75,9 @@ def test_a_talker_is_followed_and_noise_is_not(method):
 @pytest.mark.parametrize("offset", [0.0, 0.25])
 def test_silence_casts_no_votes(method, offset):
     rig = build_rig(tables(LINE))
-    listener = load_method(method, rig, Options()).listen(rig.parts[0])
+    estimator = load_method(method, rig, Options()).estimator(rig.subarrays[0])
     for _ in range(3):
-        assert len(listener.hear(np.full((4, 1024), offset, np.float32)).scores) == 0
+        assert len(estimator.estimate(np.full((4, 1024), offset, np.float32)).scores) == 0
 
 
 @each_method

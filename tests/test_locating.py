@@ -5,8 +5,8 @@ import pytest
 from commands import follow, locate
 from physics import LINE, RATE, SQUARE, at, gap, hiss, propagate, record, syllables
 
+from hearwhere.edge.fusion import pool
 from hearwhere.edge.rig.load import build_rig
-from hearwhere.edge.tracking import pool
 
 CLOUD = {"mics": [[0.04, 0, 0], [-0.02, 0.035, 0], [-0.02, -0.035, 0], [0, 0, 0.055]]}
 RING = {"mics": [at(30 * n, 0.1).tolist() for n in range(12)]}
@@ -130,8 +130,10 @@ def test_silence_and_sensor_noise_give_no_source(level):
 
 def test_a_long_clip_is_pooled_in_bounded_memory(monkeypatch):
     monkeypatch.setattr(pool, "_MOST_SCORES", 20_000)
-    sizes, votes = [], pool.Pool.votes
-    monkeypatch.setattr(pool.Pool, "votes", lambda self: sizes.append(self._size) or votes(self))
+    sizes, spectrum = [], pool.Pool.spectrum
+    monkeypatch.setattr(
+        pool.Pool, "spectrum", lambda self: sizes.append(self._size) or spectrum(self)
+    )
     assert gap(only({"array": [LINE]}, at(-35), seconds=8).azimuth_deg, -35) < 2
     assert len(sizes) > 2 and max(sizes) < 30_000
 

@@ -18,11 +18,11 @@ from physics import SQUARE, at, record, save_audio, save_rig, syllables
 
 from hearwhere.edge.capture.block import Block
 from hearwhere.edge.errors import HearwhereError, InputError
+from hearwhere.edge.fusion.sources import Source
 from hearwhere.edge.localizer import Health, Step
 from hearwhere.edge.outputs.base import Context
 from hearwhere.edge.outputs.odas import Tracked, links
 from hearwhere.edge.outputs.odas.links import Consumer, LiveLink, ReplayLink
-from hearwhere.edge.tracking.sources import Source
 
 NUMBER = r"-?[01]\.\d{3}"
 VECTOR = f'"x": {NUMBER}, "y": {NUMBER}, "z": {NUMBER}'

@@ -3,7 +3,8 @@ import math
 import pytest
 
 from hearwhere.edge.capture.pose_file import read_poses
-from hearwhere.edge.tracking.poses import PoseTrack, wrapped
+from hearwhere.edge.fusion.pose import wrapped
+from hearwhere.edge.tracking.poses import PoseTrack
 
 
 def track(*rows):

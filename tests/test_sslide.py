@@ -85,9 +85,9 @@ def test_the_commands_follow_and_locate_a_talker(method, tmp_path):
 @pytest.mark.parametrize("level", [0, 1e-4, 0.1])
 def test_the_microphones_own_noise_gets_no_votes(method, level):
     tables, audio = paper_rig(True), hiss((12, 16_000), level) + 0.01
-    listener = load_method(method, build_rig(tables), Options()).listen(None)
+    estimator = load_method(method, build_rig(tables), Options()).estimator(None)
     steps = np.split(audio[:, : 15 * 1024].astype(np.float32), 15, axis=1)
-    assert not any(len(listener.hear(np.ascontiguousarray(step)).scores) for step in steps)
+    assert not any(len(estimator.estimate(np.ascontiguousarray(step)).scores) for step in steps)
     assert not any(step.sources for step in follow(tables, audio, method=method))
 
 

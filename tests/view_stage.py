@@ -40,7 +40,8 @@ class Stage:
 
     def idle(self):
         with self.lock:
-            self.step.evidence.sensors.detected = 0
+            found = self.step.evidence.detections
+            self.step.evidence.detections = found._replace(groups=found.groups[:0])
             self.view.write(self.step, step_line(self.step))
 
     def keep_idling(self):

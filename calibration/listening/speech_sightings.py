@@ -17,12 +17,12 @@ from hearwhere.edge.capture.block import Block
 from hearwhere.edge.conventions import RATE_HZ, STEP_S, STEP_SAMPLES, Floats
 from hearwhere.edge.features.direct_path import FRAME
 from hearwhere.edge.features.grid import Grid
-from hearwhere.edge.hearing.ears import Ears
-from hearwhere.edge.methods.base import Options, Votes
+from hearwhere.edge.fusion import peaks
+from hearwhere.edge.fusion.pool import joined, stamped
+from hearwhere.edge.hearing.detector import Detector
+from hearwhere.edge.methods.base import Options, SpatialSpectrum
 from hearwhere.edge.methods.registry import DEFAULT_METHOD, load_method
 from hearwhere.edge.rig.model import Part, Rig
-from hearwhere.edge.tracking import peaks
-from hearwhere.edge.tracking.pool import joined, stamped
 
 _LIKELY, _SAME_PLACE = 0.5, 0.09
 _PIECE_STEPS, _USUAL_SIGMA = 6, 0.04
@@ -37,11 +37,11 @@ def sight_speech(rig: Rig, audio: Floats, most_pieces: int = 8, steady: bool = F
     A stretch ends where the sound moves. With `steady`, a sound that never changes counts too.
     """
     method = load_method(DEFAULT_METHOD, rig, Options(None, "onnxruntime"))
-    ears = Ears(rig, method, keep_steady=steady)
-    pieces = _pieces(rig, ears, _lined_up(rig, audio))
-    grids = ears.sensors.grids
+    detector = Detector(rig, method)
+    pieces = _pieces(rig, detector, _lined_up(rig, audio), steady)
+    grids = list(detector.detect({}).layout.grids)
 
-    def strongest(stretch: list[dict[int, Votes]]) -> dict[int, peaks.Peak]:
+    def strongest(stretch: list[dict[int, SpatialSpectrum]]) -> dict[int, peaks.Peak]:
         found = {}
         for part, grid in enumerate(grids):
             if own := [piece[part] for piece in stretch if part in piece]:
@@ -92,24 +92,22 @@ def _lined_up(rig: Rig, audio: Floats) -> Floats:
     return shifted
 
 
-def _pieces(rig: Rig, ears: Ears, audio: Floats) -> list[dict[int, Votes]]:
+def _pieces(
+    rig: Rig, detector: Detector, audio: Floats, steady: bool
+) -> list[dict[int, SpatialSpectrum]]:
     heard = []
     for samples in np.split(audio, range(STEP_SAMPLES, audio.shape[1], STEP_SAMPLES), axis=1):
         # Silence to the last bit is audio that was lost, not microphones that have died.
         valid = tuple(bool(samples[d.columns].any(axis=0).mean() > 0.5) for d in rig.devices)
         heard.append(Block(np.ascontiguousarray(samples), valid, (False,) * len(valid)))
-    for block in heard:
-        ears.study(block)
-    ears.rewind()
-    pieces = []
-    for first in range(0, len(heard), _PIECE_STEPS):
-        piece: dict[int, list[Votes]] = {}
-        for step, block in enumerate(heard[first : first + _PIECE_STEPS], first):
-            for part, votes in ears.hear(block, studied=True).items():
-                if len(votes.scores):
-                    piece.setdefault(part, []).append(stamped(votes, step))
-        pieces.append({part: joined(own) for part, own in piece.items()})
-    return pieces
+    pieces: list[dict[int, list[SpatialSpectrum]]] = []
+    for step, spectra in enumerate(detector.clip_spectra(lambda: heard, steady)):
+        if step % _PIECE_STEPS == 0:
+            pieces.append({})
+        for part, spectrum in spectra.items():
+            if len(spectrum.scores):
+                pieces[-1].setdefault(part, []).append(stamped(spectrum, step))
+    return [{part: joined(own) for part, own in piece.items()} for piece in pieces]
 
 
 def _add_paths(
@@ -140,7 +138,7 @@ def _add_paths(
 
 def _direct_copy(part: Part, grid: Grid, peak: peaks.Peak, sample_m: float) -> tuple[int, Floats]:
     """The bins that voted for a peak, beamed at it, as a waveform; and its first sample."""
-    votes = peak.votes
+    votes = peak.spectrum
     assert votes.times is not None and votes.bands is not None and votes.spectra is not None
     ends, frames = np.unique(votes.times, return_inverse=True)
     spectra = np.zeros((len(ends), FRAME // 2 + 1), complex)

@@ -21,8 +21,8 @@ def warm_up(rig: Rig, method: Method) -> None:
     localizer.add_pose(_SAMPLES / RATE_HZ, 0.0, 0.0, 0.0)
     localizer.add_pose(2 * _SAMPLES / RATE_HZ, 0.3, 0.0, 0.0)
     for block in array_blocks(audio, rig):
-        sensors = localizer.step(block).evidence.sensors
-    sensors.is_background({0: np.zeros(3)})
+        found = localizer.step(block).evidence.detections
+    found.is_background({0: np.zeros(3)})
     Resampler(1, 48_000)(np.zeros((STEP_SAMPLES, 1), np.float32))
 
 

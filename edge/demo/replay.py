@@ -11,15 +11,15 @@ import numpy as np
 from hearwhere.edge.capture.block import Block
 from hearwhere.edge.capture.files import file_blocks
 from hearwhere.edge.conventions import STEP_S
+from hearwhere.edge.fusion.floor_map import floor_map
+from hearwhere.edge.hearing.detector import Detector
 from hearwhere.edge.localizer import Localizer
-from hearwhere.edge.locate import Locator
 from hearwhere.edge.methods.base import Method, Options
 from hearwhere.edge.methods.registry import DEFAULT_METHOD, load_method
 from hearwhere.edge.output_files import check_output, picture_format, saving
 from hearwhere.edge.rig.load import load_rig
 from hearwhere.edge.rig.model import Rig
 from hearwhere.edge.tables import read_table
-from hearwhere.edge.tracking.floor_map import floor_map
 
 FOLDER = Path(__file__).parent
 
@@ -51,7 +51,7 @@ def replay_demo(picture: Path, force: bool, backend: str) -> Iterator[str]:
     from hearwhere.edge.outputs.picture import Talker, save_room_picture  # slow to import
 
     rig, method, blocks, turns = load_demo(backend)
-    localizer, locator = Localizer(rig, method), Locator(rig, method)
+    localizer, detector = Localizer(rig, method), Detector(rig, method)
     steps = [localizer.step(block) for block in blocks]
 
     yield f"{'time s':>6}  {'id':>2}  {'estimate m':^14}  {'truth m':^14}  {'error m':>7}"
@@ -67,7 +67,7 @@ def replay_demo(picture: Path, force: bool, backend: str) -> Iterator[str]:
                 f"({truth[0]:5.2f}, {truth[1]:5.2f})  {math.dist((x, y), truth):7.2f}"
             )
         talkers.append(Talker(truth, heard[-1][1] if heard else None))
-        votes, _ = locator.gather(lambda: itertools.islice(blocks, first, last))  # noqa: B023
-        maps.append(floor_map(rig, locator.ears.sensors.grids, votes))
+        found, _ = detector.clip(lambda: itertools.islice(blocks, first, last))  # noqa: B023
+        maps.append(floor_map(rig, found.layout.grids, found.spectra))
     with saving(picture, force) as partial:
         save_room_picture(partial, kind, rig, np.max(maps, axis=0), talkers)

@@ -1,12 +1,14 @@
 """Learning the steady background: its level, and where it comes from."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hearwhere.edge.conventions import Floats, Ints
 from hearwhere.edge.features.steering import EDGE_BINS
 from hearwhere.edge.jit import kernel
+
+STEADY_SHARE = 0.3  # the `steadiness` over which a point is the background's source
 
 _SPANS, _SPAN_STEPS = 8, 8  # the floor is the quietest step of the last four seconds
 _NEAR_FLOOR = 2.5  # a step within this factor of the floor holds only background
@@ -20,6 +22,17 @@ _BESIDE, _SLIGHT = 0.3, 0.05
 # Over the floor, chance alone takes one bin's level this far, and the mean of all bins' this far.
 _BIN_BY_CHANCE, _ALL_BY_CHANCE = 6.0, 3.0
 _FRAME_BY_CHANCE = 1.7  # one frame's level over the step's
+
+
+class Steady(NamedTuple):
+    """The arguments of `steadiness`, then `Background.at_floor`."""
+
+    covariance: Floats
+    mean_power: Floats
+    steps: Ints
+    wavenumbers: Floats
+    offsets_m: Floats
+    at_floor: Floats
 
 
 class Background:
@@ -122,7 +135,7 @@ def is_bare(power: Floats, floor: Floats) -> bool:
 
 @kernel
 def learn(
-    parts: Floats,
+    stft: Floats,
     power: Floats,
     count: Ints,
     minima: Floats,
@@ -132,7 +145,7 @@ def learn(
     covariance: Floats,
 ) -> None:
     """Take in a step's spectra (re/im, mic, frame, bin) and their power (frame, bin)."""
-    _, mics, frames, bins = parts.shape
+    _, mics, frames, bins = stft.shape
     level, heard = np.zeros(bins, np.float32), 0
     for frame in range(frames):
         heard += power[frame, bins // 8] > 0
@@ -173,8 +186,8 @@ def learn(
                 re[k] *= keep[k]
                 im[k] *= keep[k]
             for frame in range(1, frames, _FRAME_STRIDE):
-                a, b = parts[0, row, frame], parts[1, row, frame]
-                c, d = parts[0, column, frame], parts[1, column, frame]
+                a, b = stft[0, row, frame], stft[1, row, frame]
+                c, d = stft[0, column, frame], stft[1, column, frame]
                 for k in range(bins):
                     re[k] += gain[k] * (a[k] * c[k] + b[k] * d[k])
                 for k in range(bins):

@@ -29,14 +29,14 @@ _ONE = np.float32(1)
 
 
 @kernel
-def mean_levels(parts: Floats, power: Floats, magnitude: Floats) -> None:
-    """Fill the mean power and magnitude (frame, bin) of parts (re/im, mic, frame, bin)."""
-    _, mics, frames, bins = parts.shape
+def mean_levels(stft: Floats, power: Floats, magnitude: Floats) -> None:
+    """Fill the mean power and magnitude (frame, bin) of stft (re/im, mic, frame, bin)."""
+    _, mics, frames, bins = stft.shape
     share = np.float32(1 / mics)
     power[:] = 0
     magnitude[:] = 0
     for mic in range(mics):
-        re, im = parts[0, mic].ravel(), parts[1, mic].ravel()
+        re, im = stft[0, mic].ravel(), stft[1, mic].ravel()
         flat_power, flat_magnitude = power.ravel(), magnitude.ravel()
         for n in range(frames * bins):
             squared = re[n] * re[n] + im[n] * im[n]
@@ -109,19 +109,19 @@ def level_cues(
 
 
 @kernel
-def likeness_cues(units: Floats, last_units: Floats, cues: Floats) -> None:
-    """Fill the cues that compare unit vectors; `last_units` (re/im, mic, bin) is the history."""
-    _, mics, frames, bins = units.shape
+def likeness_cues(normalized: Floats, last_normalized: Floats, cues: Floats) -> None:
+    """Fill the cues that compare vectors; `last_normalized` (re/im, mic, bin) is the history."""
+    _, mics, frames, bins = normalized.shape
     size = frames * bins
     sums = np.zeros((4, size), np.float32)
     for mic in range(mics):
-        re, im = units[0, mic].ravel(), units[1, mic].ravel()
-        _add_products(re, im, last_units[0, mic], last_units[1, mic], sums[0], sums[1])
+        re, im = normalized[0, mic].ravel(), normalized[1, mic].ravel()
+        _add_products(re, im, last_normalized[0, mic], last_normalized[1, mic], sums[0], sums[1])
         _add_products(re[bins:], im[bins:], re[:-bins], im[:-bins], sums[0, bins:], sums[1, bins:])
         _add_products(re, im, re[1:], im[1:], sums[2], sums[3])
         for k in range(bins):
-            last_units[0, mic, k] = units[0, mic, frames - 1, k]
-            last_units[1, mic, k] = units[1, mic, frames - 1, k]
+            last_normalized[0, mic, k] = normalized[0, mic, frames - 1, k]
+            last_normalized[1, mic, k] = normalized[1, mic, frames - 1, k]
     for cue in range(2):
         out, re, im = cues[5 + cue].ravel(), sums[2 * cue], sums[2 * cue + 1]
         for n in range(size):

@@ -24,8 +24,8 @@ _FLOOR_SETTLES_STEPS = 32
 _TWIDDLES = short_fft.twiddles(FRAME)
 
 
-class FrontEnd:
-    """Each call overwrites `inputs`, `units` and `loudness`."""
+class DirectPathFeatures:
+    """Each call overwrites `inputs`, `normalized` and `loudness`."""
 
     def __init__(
         self,
@@ -37,8 +37,8 @@ class FrontEnd:
     ) -> None:
         self.wavenumbers = 2 * np.pi * FREQUENCIES_HZ / speed_of_sound
         self.whitener = whitening.Whitener(mics, self.wavenumbers, grid.leads_m(mics, points))
-        self.parts = np.zeros((2, len(mics), FRAMES, BINS), np.float32)
-        self.units = np.zeros_like(self.parts)
+        self.stft = np.zeros((2, len(mics), FRAMES, BINS), np.float32)
+        self.normalized = np.zeros_like(self.stft)
         self.loudness, self._power, self._magnitude = np.zeros((3, FRAMES, BINS), np.float32)
         self.inputs = np.zeros(INPUT_SHAPE, np.float32)
         self._cues = self.inputs[0, : len(cues.CUES)]
@@ -49,14 +49,14 @@ class FrontEnd:
         facts[:, 3] = (grid.kind > 1) - 0.5
         state[:, 1] = np.linspace(-1, 1, len(state))[:, None]
         self._floor_age = state[:, 0]
-        self._stft = Stft(len(mics), FRAME, HOP)
+        self._framer = Stft(len(mics), FRAME, HOP)
         self._past = np.empty((3, BINS), np.float32)
-        self._last_units = np.zeros((2, len(mics), BINS), np.float32)
+        self._last_normalized = np.zeros((2, len(mics), BINS), np.float32)
         self.forget(keep_steady)
 
     def forget(self, keep_steady: bool) -> None:
         """Start anew, with no background. With `keep_steady`, none is ever learnt."""
-        self.background = learnt = background.Background(self.parts.shape[1], self.wavenumbers)
+        self.background = learnt = background.Background(self.stft.shape[1], self.wavenumbers)
         self._noise = learnt.covariance, learnt.mean_power, learnt.floor
         self._learning, self._steps = not keep_steady, 0
         self._floor_age[:] = -1.0 if keep_steady else 0.0
@@ -64,9 +64,9 @@ class FrontEnd:
 
     def restart(self) -> None:
         """The next samples do not follow the last ones."""
-        self._stft.restart()
+        self._framer.restart()
         self._past[:] = -1
-        self._last_units[:] = 0
+        self._last_normalized[:] = 0
         self.still_steps = 0  # in a row, with nothing but the background
 
     def rewind(self) -> None:
@@ -76,8 +76,8 @@ class FrontEnd:
 
     def study(self, samples: Floats) -> None:
         """Take a step's samples (mic, sample), and learn the background from them."""
-        split = self.parts, self._power, self._magnitude
-        bare = _study(self._stft.frames(samples), *split, self._learning, *self.background.state)
+        split = self.stft, self._power, self._magnitude
+        bare = _study(self._framer.frames(samples), *split, self._learning, *self.background.state)
         self.still_steps = self.still_steps + 1 if bare else 0
         if self._learning and self._steps < _FLOOR_SETTLES_STEPS:
             self._steps = int(self.background.steps[0])
@@ -92,9 +92,12 @@ class FrontEnd:
     def describe(self) -> Floats:
         """The network's input for the step that was last studied."""
         self.adapt()
-        split, history = (self.parts, self._power, self._magnitude), (self._past, self._last_units)
+        split, history = (
+            (self.stft, self._power, self._magnitude),
+            (self._past, self._last_normalized),
+        )
         learnt = self.whitener.matrices, self.background.floor
-        _describe(*split, *learnt, *history, self.units, self.loudness, self._cues)
+        _describe(*split, *learnt, *history, self.normalized, self.loudness, self._cues)
         return self.inputs
 
     def __call__(self, samples: Floats) -> Floats:
@@ -106,7 +109,7 @@ class FrontEnd:
 @kernel
 def _study(
     frames: Floats,
-    parts: Floats,
+    stft: Floats,
     power: Floats,
     magnitude: Floats,
     learning: bool,
@@ -117,27 +120,27 @@ def _study(
     mean_power: Floats,
     covariance: Floats,
 ) -> bool:
-    short_fft.real_fft(frames, _TWIDDLES, parts)
-    cues.mean_levels(parts, power, magnitude)
+    short_fft.real_fft(frames, _TWIDDLES, stft)
+    cues.mean_levels(stft, power, magnitude)
     if learning:
-        background.learn(parts, power, steps, minima, floor, at_floor, mean_power, covariance)
+        background.learn(stft, power, steps, minima, floor, at_floor, mean_power, covariance)
     return background.is_bare(power, floor)
 
 
 @kernel
 def _describe(
-    parts: Floats,
+    stft: Floats,
     power: Floats,
     magnitude: Floats,
     matrices: Floats,
     floor: Floats,
     past: Floats,
-    last_units: Floats,
-    units: Floats,
+    last_normalized: Floats,
+    normalized: Floats,
     loudness: Floats,
     out: Floats,
 ) -> None:
-    whitening.whiten(matrices, parts, units)
-    cues.normalize(units, loudness)
+    whitening.whiten(matrices, stft, normalized)
+    cues.normalize(normalized, loudness)
     cues.level_cues(loudness, power, magnitude, floor, past, out)
-    cues.likeness_cues(units, last_units, out)
+    cues.likeness_cues(normalized, last_normalized, out)

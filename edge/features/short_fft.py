@@ -19,11 +19,11 @@ def twiddles(length: int) -> Floats:
 
 
 @kernel
-def real_fft(frames: Floats, turns: Floats, parts: Floats) -> None:
-    """Fill parts (re/im, mic, frame, bin) from frames (mic, frame, sample), less the last bin."""
+def real_fft(frames: Floats, turns: Floats, stft: Floats) -> None:
+    """Fill stft (re/im, mic, frame, bin) from frames (mic, frame, sample), less the last bin."""
     for first in range(0, len(frames), _MICS_AT_ONCE):
         end = first + _MICS_AT_ONCE
-        _transform(frames[first:end], turns, parts[0][first:end], parts[1][first:end])
+        _transform(frames[first:end], turns, stft[0][first:end], stft[1][first:end])
 
 
 @kernel

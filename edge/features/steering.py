@@ -50,9 +50,9 @@ def choose_bins(log_weights: Floats, audible: Floats, least: float, chosen: Ints
 
 
 @kernel
-def misfits(units: Floats, steering: Floats, chosen: Ints, out: Floats) -> None:
+def misfits(normalized: Floats, steering: Floats, chosen: Ints, out: Floats) -> None:
     """out[row, direction] = 1 - |steering . bin|^2: 0 for a lone plane wave from there."""
-    _, mics, _, bins = units.shape
+    _, mics, _, bins = normalized.shape
     directions = steering.shape[3]
     re, im = np.empty(directions, np.float32), np.empty(directions, np.float32)
     for row in range(chosen.size):
@@ -60,7 +60,7 @@ def misfits(units: Floats, steering: Floats, chosen: Ints, out: Floats) -> None:
         re[:] = 0
         im[:] = 0
         for mic in range(mics):
-            a, b = units[0, mic, frame, k], units[1, mic, frame, k]
+            a, b = normalized[0, mic, frame, k], normalized[1, mic, frame, k]
             for d in range(directions):
                 cos, sin = steering[k, 0, mic, d], steering[k, 1, mic, d]
                 re[d] += a * cos + b * sin
@@ -83,13 +83,11 @@ def weigh_misfits(logs: Floats, chosen: Ints, scores: Floats) -> None:
 
 
 @kernel
-def describe_bins(
-    parts: Floats, chosen: Ints, bands: Ints, times: Ints, spectra: Complexes
-) -> None:
+def describe_bins(stft: Floats, chosen: Ints, bands: Ints, times: Ints, spectra: Complexes) -> None:
     """Fill in the chosen bins' numbers, the samples at which their frames end, and raw spectra."""
-    _, mics, frames, bins = parts.shape
+    _, mics, frames, bins = stft.shape
     for row in range(chosen.size):
         frame, k = divmod(chosen[row], bins)
         bands[row], times[row] = k, (frame + 1) * (STEP_SAMPLES // frames)
         for mic in range(mics):
-            spectra[row, mic] = complex(parts[0, mic, frame, k], parts[1, mic, frame, k])
+            spectra[row, mic] = complex(stft[0, mic, frame, k], stft[1, mic, frame, k])

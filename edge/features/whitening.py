@@ -93,15 +93,15 @@ def adapt(
 
 
 @kernel
-def whiten(matrices: Floats, parts: Floats, out: Floats) -> None:
+def whiten(matrices: Floats, stft: Floats, out: Floats) -> None:
     """Whiten spectra (re/im, mic, frame, bin)."""
-    _, mics, frames, bins = parts.shape
+    _, mics, frames, bins = stft.shape
     out[:] = 0
     for row in range(mics):
         for column in range(row + 1):
             for frame in range(frames):
                 for k in range(bins):
                     a, b = matrices[0, row, column, k], matrices[1, row, column, k]
-                    re, im = parts[0, column, frame, k], parts[1, column, frame, k]
+                    re, im = stft[0, column, frame, k], stft[1, column, frame, k]
                     out[0, row, frame, k] += a * re - b * im
                     out[1, row, frame, k] += a * im + b * re

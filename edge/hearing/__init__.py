@@ -1,1 +1,1 @@
-"""From blocks to votes: channels, their health, and each array's listener."""
+"""The stages joined up: from blocks to detections, or to the delays of microphone pairs."""

@@ -9,7 +9,7 @@ from hearwhere.edge.capture.block import Block
 from hearwhere.edge.conventions import RATE_HZ, STEP_SAMPLES, Ints
 from hearwhere.edge.errors import InputError
 from hearwhere.edge.features.pairs import LONGEST_DELAY, all_pairs
-from hearwhere.edge.hearing.channels import Corrector
+from hearwhere.edge.frontend.channels import Corrector
 from hearwhere.edge.methods import fsgcc_cnn, fsgcc_svd, fsgcc_wsvd
 from hearwhere.edge.methods.base import Options
 from hearwhere.edge.methods.correlations import Cleaner, Correlator, read_delay

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hearwhere.edge.conventions import Complexes, Floats, Ints
+from hearwhere.edge.features.background import Steady
 from hearwhere.edge.features.grid import Grid
 from hearwhere.edge.methods.error_model import ErrorModel
-from hearwhere.edge.rig.model import Part
+from hearwhere.edge.rig.model import Subarray
 
 BAND_HZ = 125.0
-STEADY_SHARE = 0.3  # the `steadiness` over which a point is the background's source
 
 
 @dataclass(slots=True)
-class Votes:
+class SpatialSpectrum:
     """A step's evidence. Each row is one piece of the sound, such as a bin, a band or a pair.
 
     Rows add up to the score of each point of the grid. A row should mostly hear one source,
@@ -29,26 +29,28 @@ class Votes:
     # For rows that are single bins of 128-point frames, which can give delays between arrays:
     times: Ints | None = None  # (row,) int64 sample at which the frame ends, within the step
     spectra: Complexes | None = None  # (row, mic) complex64
+    background: Steady | None = None  # from a method that learns it
 
-    def only(self, rows: Ints) -> "Votes":
+    def only(self, rows: Ints) -> "SpatialSpectrum":
         """A copy of some rows."""
-        return Votes(
+        return SpatialSpectrum(
             self.scores[rows],
             None if self.bands is None else self.bands[rows],
             None if self.times is None else self.times[rows],
             None if self.spectra is None else self.spectra[rows],
+            self.background,
         )
 
 
-class Listener(ABC):
+class Estimator(ABC):
     """One method's state for one set of microphones."""
 
     grid: Grid
     top_hz = math.inf  # above it there is no sound, only what resampling has leaked
 
     @abstractmethod
-    def hear(self, samples: Floats) -> Votes:
-        """Votes for a step's samples (mic, sample). Only a stream's last step may be short."""
+    def estimate(self, samples: Floats) -> SpatialSpectrum:
+        """The spectrum of a step's samples (mic, sample). Only a stream's last may be short."""
 
     @abstractmethod
     def restart(self) -> None:
@@ -61,16 +63,6 @@ class Listener(ABC):
     def study(self, samples: Floats) -> None:  # noqa: B027 (most methods learn nothing)
         """Learn the background from a step of a clip that will be heard after `rewind`."""
 
-    def steadiness(self, point: Floats) -> float:
-        """How much of the learnt background comes from a point of the grid, from 0 to 1."""
-        return 0.0
-
-    def drop_rattles(self, votes: Votes, shares: Floats, points: Floats, chances: Floats) -> None:  # noqa: B027
-        """Zero the `chances` of peaks that are a machine's ticks; `shares` is (peak, row).
-
-        Those are onsets too, but they come from where the machine is, and add little power.
-        """
-
     def rewind(self) -> None:
         """Go back to the start of the clip that was studied."""
         self.restart()
@@ -80,9 +72,9 @@ class Listener(ABC):
 class Method:
     """What a method's module returns from `load(rig, options)`."""
 
-    listen: Callable[[Part], Listener]
+    estimator: Callable[[Subarray], Estimator]
     errors: ErrorModel
-    whole_rig: bool = False  # one listener hears all microphones, even those that have failed
+    whole_rig: bool = False  # one estimator hears all microphones, even those that have failed
     learns_background: bool = False
 
 

@@ -11,9 +11,9 @@ from hearwhere.edge.errors import InputError
 from hearwhere.edge.features.gcc import correlate, interpolate
 from hearwhere.edge.features.grid import direction_grid
 from hearwhere.edge.features.pairs import LONGEST_DELAY, PairFrontEnd, PairStep, choose_pairs
-from hearwhere.edge.methods.base import Listener, Method, Votes
+from hearwhere.edge.methods.base import Estimator, Method, SpatialSpectrum
 from hearwhere.edge.methods.error_model import ErrorModel
-from hearwhere.edge.rig.model import Part, Rig
+from hearwhere.edge.rig.model import Rig, Subarray
 from hearwhere.edge.rig.shape import COMPACT_M
 
 FINE = 8  # points of a correlation in each sample
@@ -78,31 +78,33 @@ def read_delay(curve: Floats) -> tuple[float, float]:
     return (top + shift - len(curve) // 2) / (FINE * RATE_HZ), height
 
 
-class SteeredPairs(Listener):
-    """Each pair votes for every direction with its correlation at that direction's delay."""
+class SteeredPairs(Estimator):
+    """Each pair spectrum for every direction with its correlation at that direction's delay."""
 
-    def __init__(self, part: Part, speed_of_sound: float, clean: Cleaner | None) -> None:
-        self.grid = direction_grid(part.mics, part.facing)
-        pairs = choose_pairs(part.mics)
-        self._correlator = Correlator(part.mics, pairs, speed_of_sound, clean)
-        leads = self.grid.leads_m(part.mics) * (FINE * RATE_HZ / speed_of_sound)
+    def __init__(self, subarray: Subarray, speed_of_sound: float, clean: Cleaner | None) -> None:
+        self.grid = direction_grid(subarray.mics, subarray.facing)
+        pairs = choose_pairs(subarray.mics)
+        self._correlator = Correlator(subarray.mics, pairs, speed_of_sound, clean)
+        leads = self.grid.leads_m(subarray.mics) * (FINE * RATE_HZ / speed_of_sound)
         self._lags = leads[pairs[:, 1]] - leads[pairs[:, 0]]
         self._scores = np.empty(self._lags.shape, np.float32)
 
-    def hear(self, samples: Floats) -> Votes:
-        """See `Listener`."""
+    def estimate(self, samples: Floats) -> SpatialSpectrum:
+        """See `Estimator`."""
         curves = self._correlator(samples)
         scores = self._scores[: len(curves)]
         for row, (pair, curve) in zip(scores, curves.items(), strict=True):
             interpolate(curve, self._lags[pair] + len(curve) // 2, row)
             row -= row.min()
-        return Votes(scores)
+        return SpatialSpectrum(scores)
 
     def restart(self) -> None:
-        """See `Listener`."""
+        """See `Estimator`."""
         self._correlator.front.restart()
 
 
 def pair_method(rig: Rig, clean: Cleaner | None, errors: ErrorModel) -> Method:
     """The method that steers correlations which `clean` has cleaned."""
-    return Method(listen=lambda part: SteeredPairs(part, rig.speed_of_sound, clean), errors=errors)
+    return Method(
+        estimator=lambda subarray: SteeredPairs(subarray, rig.speed_of_sound, clean), errors=errors
+    )

@@ -16,6 +16,6 @@ def score(_spectra: Complexes, matrices: Floats, steering: Floats) -> Floats:
 def load(rig: Rig, options: Options) -> Method:
     """See `registry`."""
     return Method(
-        listen=lambda part: Narrowband(part, rig.speed_of_sound, score),
+        estimator=lambda subarray: Narrowband(subarray, rig.speed_of_sound, score),
         errors=shipped_errors("music", options.model),
     )

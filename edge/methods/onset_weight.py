@@ -22,7 +22,7 @@ def onset_weights(inputs: Floats) -> Floats:
 def load(rig: Rig, options: Options) -> Method:
     """See `registry`."""
     return Method(
-        listen=lambda part: WeightedBins(part, rig.speed_of_sound, onset_weights),
+        estimator=lambda subarray: WeightedBins(subarray, rig.speed_of_sound, onset_weights),
         errors=shipped_errors("onset-weight", options.model),
         learns_background=True,
     )

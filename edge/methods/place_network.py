@@ -12,7 +12,7 @@ from hearwhere.edge.features.place_map import FRAME, PlaceMap
 from hearwhere.edge.features.stft import Stft
 from hearwhere.edge.inference.backend import open_backend
 from hearwhere.edge.inference.model_file import ModelFile
-from hearwhere.edge.methods.base import Listener, Method, Votes
+from hearwhere.edge.methods.base import Estimator, Method, SpatialSpectrum
 from hearwhere.edge.methods.error_model import model_errors
 from hearwhere.edge.methods.tied_geometry import tied_geometry
 from hearwhere.edge.rig.model import Rig
@@ -57,26 +57,26 @@ class PlaceNetwork:
         return self._network.infer(self._features(spectra)).reshape(FRAMES, -1)
 
 
-class FrameMaps(Listener):
-    """Each frame's map is a row of votes. A step of the microphones' own noise gives none."""
+class FrameMaps(Estimator):
+    """Each frame's map is a row of spectrum. A step of the microphones' own noise gives none."""
 
     def __init__(self, rig: Rig, network: PlaceNetwork) -> None:
         self.grid, self._network = network.grid, network
         self._stft = Stft(len(rig.mics), FRAME, FRAME)
         self._cuts = np.cumsum([len(array.mics) for array in rig.arrays])[:-1]
-        self._silence = Votes(np.zeros((0, len(self.grid.points)), np.float32))
+        self._silence = SpatialSpectrum(np.zeros((0, len(self.grid.points)), np.float32))
 
-    def hear(self, samples: Floats) -> Votes:
-        """See `Listener`."""
+    def estimate(self, samples: Floats) -> SpatialSpectrum:
+        """See `Estimator`."""
         spectra = self._stft(samples)
         frames = np.flatnonzero(np.abs(spectra[:, :, _FIRST_BIN:]).max(axis=(0, 2)) > _FAINTEST)
         if len(frames) == 0 or not self._sounding(spectra, len(frames)):
             return self._silence
         # An INT8 or fused sigmoid may round to just under zero.
-        return Votes(np.abs(self._network(spectra)[frames]))
+        return SpatialSpectrum(np.abs(self._network(spectra)[frames]))
 
     def restart(self) -> None:
-        """See `Listener`."""
+        """See `Estimator`."""
         self._stft.restart()
 
     def _sounding(self, spectra: Complexes, frames: int) -> bool:

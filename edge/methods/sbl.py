@@ -6,7 +6,7 @@ from hearwhere.edge.features.sparse_bayes import source_powers
 from hearwhere.edge.methods.base import Method, Options
 from hearwhere.edge.methods.error_model import shipped_errors
 from hearwhere.edge.methods.narrowband import Narrowband
-from hearwhere.edge.rig.model import Part, Rig
+from hearwhere.edge.rig.model import Rig, Subarray
 
 # A fixed number, not a run to convergence, so that a step takes a bounded time.
 ITERATIONS = 15
@@ -20,8 +20,10 @@ def score(spectra: Complexes, _matrices: Floats, steering: Floats) -> Floats:
 def load(rig: Rig, options: Options) -> Method:
     """See `registry`."""
 
-    def listen(part: Part) -> Narrowband:
+    def estimator(subarray: Subarray) -> Narrowband:
         # The work for a bin grows with the square of the microphones, so more get fewer bins.
-        return Narrowband(part, rig.speed_of_sound, score, stride=max(2, len(part.mics) // 2))
+        return Narrowband(
+            subarray, rig.speed_of_sound, score, stride=max(2, len(subarray.mics) // 2)
+        )
 
-    return Method(listen=listen, errors=shipped_errors("sbl", options.model))
+    return Method(estimator=estimator, errors=shipped_errors("sbl", options.model))

@@ -17,6 +17,6 @@ def score(spectra: Complexes, _matrices: Floats, steering: Floats) -> Floats:
 def load(rig: Rig, options: Options) -> Method:
     """See `registry`."""
     return Method(
-        listen=lambda part: Narrowband(part, rig.speed_of_sound, score),
+        estimator=lambda subarray: Narrowband(subarray, rig.speed_of_sound, score),
         errors=shipped_errors("srp-phat", options.model),
     )

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from hearwhere.edge.conventions import Floats
+from hearwhere.edge.fusion.floor_map import plan_extent
+from hearwhere.edge.fusion.sources import Source
 from hearwhere.edge.rig.model import Rig
-from hearwhere.edge.tracking.floor_map import plan_extent
-from hearwhere.edge.tracking.sources import Source
 
 _SIGMAS_95 = 2.448
 

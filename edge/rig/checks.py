@@ -22,7 +22,7 @@ def check_geometry(rig: Rig) -> None:
     _check_lengths(rig)
     _check_coincidence(rig)
     _check_area(rig)
-    shapes = [principal_axes(part.mics, part.facing) for part in rig.parts]
+    shapes = [principal_axes(part.mics, part.facing) for part in rig.subarrays]
     if all(spreads[1] == 0 and abs(axes[0, 2]) > 0.95 for axes, spreads in shapes):
         raise InputError(
             "every array is an upright line, which cannot tell azimuth. z is up: "
@@ -36,7 +36,7 @@ def check_geometry(rig: Rig) -> None:
 
 
 def _check_lengths(rig: Rig) -> None:
-    for part in rig.parts:
+    for part in rig.subarrays:
         array = rig.arrays[part.array]
         width, whole = distances(part.mics).max(), distances(array.mics).max()
         if width > _WIDEST_PART_M or whole > _WIDEST_ARRAY_M:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from hearwhere.edge.conventions import Floats, Ints
-from hearwhere.edge.rig.shape import compact_parts, principal_axes
+from hearwhere.edge.rig.shape import compact_subarrays, principal_axes
 
 _MOUTHS_M = (1.1, 1.8)
 _ANY_HEIGHT_M = 2.5
@@ -69,7 +69,7 @@ class Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class Subarray:
     """Microphones that are listened to together: an array, or a compact piece of a wide one."""
 
     array: int  # index in `Rig.arrays`
@@ -78,9 +78,12 @@ class Part:
     mics: Floats
     facing: Floats  # the array's axes, as rows in the rig's frame
 
-    def only(self, keep: Ints) -> "Part":
-        """The same part with some of its microphones."""
-        return Part(self.array, self.device, self.rows[keep], self.mics[keep], self.facing)
+    def only(self, keep: Ints) -> "Subarray":
+        """The same subarray with some of its microphones."""
+        return Subarray(self.array, self.device, self.rows[keep], self.mics[keep], self.facing)
+
+
+Part = Subarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,15 +116,25 @@ class Rig:
         return np.concatenate([array.columns for array in self.arrays])
 
     @cached_property
-    def parts(self) -> tuple[Part, ...]:
+    def subarrays(self) -> tuple[Subarray, ...]:
         """The arrays, with wide ones in compact pieces."""
-        parts, first = [], 0
+        subarrays, first = [], 0
         for index, array in enumerate(self.arrays):
             rows = first + np.arange(len(array.mics))
-            whole = Part(index, array.device, rows, array.mics, array.rig_from_array.T)
-            parts += [whole.only(piece) for piece in compact_parts(array.mics)]
+            whole = Subarray(index, array.device, rows, array.mics, array.rig_from_array.T)
+            subarrays += [whole.only(piece) for piece in compact_subarrays(array.mics)]
             first += len(rows)
-        return tuple(parts)
+        return tuple(subarrays)
+
+    @cached_property
+    def whole(self) -> Subarray:
+        """All microphones together, for a method that was trained on this very rig."""
+        return Subarray(0, 0, np.arange(len(self.mics)), self.mics, np.eye(3))
+
+    @property
+    def parts(self) -> tuple[Subarray, ...]:
+        """`subarrays`, until calibration has moved to that name."""
+        return self.subarrays
 
     @cached_property
     def sees_elevation(self) -> bool:

@@ -39,7 +39,7 @@ def _towards(axis: Floats, preferences: Floats) -> Floats:
     return axis if agreement > 0 else -axis
 
 
-def compact_parts(mics: Floats) -> list[Ints]:
+def compact_subarrays(mics: Floats) -> list[Ints]:
     """Split a wide array into parts that each see a plane wave, none of one microphone."""
     everyone = np.arange(len(mics))
     if len(mics) < 4 or distances(mics).max() <= COMPACT_M:
@@ -63,4 +63,4 @@ def compact_parts(mics: Floats) -> list[Ints]:
 
     cut = min(range(2, len(mics) - 1), key=lambda cut: (strands(cut), widest_part(cut)))
     halves = np.sort(order[:cut]), np.sort(order[cut:])
-    return [half[part] for half in halves for part in compact_parts(mics[half])]
+    return [half[part] for half in halves for part in compact_subarrays(mics[half])]

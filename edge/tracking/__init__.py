@@ -1,1 +1,1 @@
-"""From votes to sources: peaks, fusion of arrays, tracks and the robot's pose."""
+"""From spectrum to sources: peaks, fusion of arrays, tracks and the robot's pose."""

@@ -1,4 +1,4 @@
-"""Following one listener's view of one source: a Kalman filter on its point and that point's rate.
+"""Following one subarray's view of one source: a Kalman filter on its point and that point's rate.
 
 Two filters run side by side, one for a source that stands and one for a source that walks, and mix
 by how well each has predicted (interacting multiple models). Standing talkers are averaged over
@@ -8,9 +8,9 @@ seconds, and walkers are followed without lag.
 import numpy as np
 
 from hearwhere.edge.conventions import STEP_S, Floats
+from hearwhere.edge.fusion.measurements import over_random
+from hearwhere.edge.fusion.numerics import distance
 from hearwhere.edge.jit import kernel
-from hearwhere.edge.tracking.looks import over_random
-from hearwhere.edge.tracking.numerics import distance
 
 # A state is (model, column).
 POINT, RATE, P_POINT, P_BOTH, P_RATE, SHARE, TYPICAL, WEIGHT, COLUMNS = 0, 3, 6, 7, 8, 9, 10, 11, 12
@@ -95,9 +95,9 @@ def update(state: Floats, point: Floats, sigma: float, chance: float, acuity: Fl
         variance = model[P_POINT] + sigma**2 / max(trust, 1e-6)
         gain, rate_gain = model[P_POINT] / variance, model[P_BOTH] / variance
         for axis in range(3):
-            surprise = point[axis] - model[POINT + axis]
-            model[POINT + axis] += gain * surprise
-            model[RATE + axis] += rate_gain * surprise
+            innovation = point[axis] - model[POINT + axis]
+            model[POINT + axis] += gain * innovation
+            model[RATE + axis] += rate_gain * innovation
         model[P_RATE] -= rate_gain * model[P_BOTH]
         model[P_BOTH] *= 1 - gain
         model[P_POINT] *= 1 - gain
@@ -111,7 +111,7 @@ def update(state: Floats, point: Floats, sigma: float, chance: float, acuity: Fl
 
 @kernel
 def estimate(state: Floats) -> tuple[Floats, float]:
-    """The point, and its deviation with the part that averaging cannot remove."""
+    """The point, and its deviation with the subarray that averaging cannot remove."""
     standing, walking, point = state[_STANDING], state[_WALKING], np.empty(3)
     share = walking[SHARE]
     variance = (1 - share) * standing[P_POINT] + share * walking[P_POINT]
@@ -138,7 +138,7 @@ def speed(state: Floats) -> float:
 
 @kernel
 def shift(state: Floats, change: Floats, variance: float) -> None:
-    """The listener itself moved, which changes the point by about `change`."""
+    """The subarray itself moved, which changes the point by about `change`."""
     for model in state:
         for axis in range(3):
             model[POINT + axis] += change[axis]

@@ -8,11 +8,11 @@ import math
 import numpy as np
 
 from hearwhere.edge.conventions import STEP_S, Bools, Floats, Ints, Record, Records
+from hearwhere.edge.fusion.grouping import MAX_DETECTIONS, MAX_SUBARRAYS
+from hearwhere.edge.fusion.numerics import ranking
+from hearwhere.edge.fusion.sources import MAX_SOURCES, rounded
 from hearwhere.edge.jit import kernel
-from hearwhere.edge.tracking.fusion import MAX_DETECTIONS, MAX_SENSORS
-from hearwhere.edge.tracking.numerics import ranking
 from hearwhere.edge.tracking.phantoms import is_phantom
-from hearwhere.edge.tracking.sources import MAX_SOURCES, rounded
 from hearwhere.edge.tracking.track import (
     begin,
     gap,
@@ -35,7 +35,7 @@ _WORTH_A_TRIAL = 0.4
 _CLEAR, _CLOSE_FIT = 0.8, 1.5  # a detection's chance, and its log odds for a track
 # A sound's echoes come with it, so a source needs more evidence while another is sounding.
 _CREDIT_ALONE, _CREDIT_IN_COMPANY, _CREDIT_IN_DOUBT = 1.7, 4.2, 9.0
-_NEARBY, _MERGE_GAP = 0.35, 0.1  # in a listener's coordinates, about radians
+_NEARBY, _MERGE_GAP = 0.35, 0.1  # in a subarray's coordinates, about radians
 _FADING_EVERY, _FADING_UNTIL = 4, 40  # steps into a silence
 _RECENT_STEPS = round(2.0 / STEP_S)
 
@@ -44,7 +44,7 @@ STEP, IN_USE, SERIALS, IDS = range(4)  # the counts that go with a table
 
 @kernel
 def advance(
-    tracks: Records, counts: Ints, detections: Records, found: int, peaks: Records, blanks: Floats
+    tracks: Records, counts: Ints, detections: Records, found: int, peaks: Records, models: Floats
 ) -> int:
     """Take in a step's detections. Returns, as bits, the tracks whose `background` is needed."""
     counts[STEP] = step = counts[STEP] + 1
@@ -56,9 +56,9 @@ def advance(
         track = tracks[row]
         predict(track)
         # While another sounds, its echoes would lead a held track astray.
-        wary = sounding and track.id > 0 and not is_active(track, step) and len(blanks) > 1
+        wary = sounding and track.id > 0 and not is_active(track, step) and len(models) > 1
         for index in range(found):
-            own = log_odds(track, detections[index], peaks, blanks)
+            own = log_odds(track, detections[index], peaks, models)
             odds[index * known + row] = own + _ESTABLISHED * (track.id > 0)
             if wary and detections[index].chance < _CLEAR and own < _CLOSE_FIT:
                 odds[index * known + row] = -np.inf
@@ -81,17 +81,17 @@ def advance(
     for row in range(counts[IN_USE]):
         track = tracks[row]
         if track.detection >= 0:
-            update(track, detections[track.detection], peaks, blanks, step)
+            update(track, detections[track.detection], peaks, models, step)
         asking |= (_applies(track) or _fades(track, step)) << row
     return asking
 
 
 @kernel
-def settle(tracks: Records, counts: Ints, blanks: Floats, slack: float, moving: bool) -> Floats:
+def settle(tracks: Records, counts: Ints, models: Floats, slack: float, moving: bool) -> Floats:
     """Confirm and end tracks. Returns a row for each that is left.
 
     A row is the serial, id, whether it is active, its confidence, the detection that it took,
-    and whether its looks are new, as they are after moving by `slack` deviations.
+    and whether its measurements are new, as they are after moving by `slack` deviations.
     """
     step, present = counts[STEP], tracks[: counts[IN_USE]]
     for track in present:
@@ -100,7 +100,7 @@ def settle(tracks: Records, counts: Ints, blanks: Floats, slack: float, moving: 
             track.id, track.heard, track.look_count = counts[IDS], step, 0
     for track in present:
         take_stock(track, step)
-    kept, counts[IN_USE] = _survivors(present, step, len(blanks) > 1), 0
+    kept, counts[IN_USE] = _survivors(present, step, len(models) > 1), 0
     for row in range(len(present)):
         if kept[row]:
             if row != counts[IN_USE]:
@@ -109,11 +109,11 @@ def settle(tracks: Records, counts: Ints, blanks: Floats, slack: float, moving: 
     rows = np.empty((counts[IN_USE], 6))
     for row in range(len(rows)):
         track, out = tracks[row], rows[row]
-        # A trial's fix serves only to foresee it: for other listeners, or after the rig moves.
-        wanted = track.id > 0 or moving or witnesses(track, 0) < len(blanks)
+        # A trial's fix serves only to foresee it: for other subarrays, or after the rig moves.
+        wanted = track.id > 0 or moving or witnesses(track, 0) < len(models)
         out[0], out[1], out[2] = track.serial, track.id, is_active(track, step)
         out[3], out[4] = rounded(_confidence(track, step), 1e3), track.detection
-        out[5] = wanted and renew_looks(track, blanks, 0.0 if moving else slack, step)
+        out[5] = wanted and renew_looks(track, models, 0.0 if moving else slack, step)
     return rows
 
 
@@ -130,10 +130,10 @@ def _fades(track: Record, step: int) -> bool:
 
 @kernel
 def _gaps(track: Record, other: Record) -> tuple[float, float]:
-    """The least and the greatest over the listeners that see both; infinite if none does."""
+    """The least and the greatest over the subarrays that see both; infinite if none does."""
     least, greatest = np.inf, -np.inf
-    for sensor in range(MAX_SENSORS):
-        distance = gap(track, other, sensor)
+    for subarray in range(MAX_SUBARRAYS):
+        distance = gap(track, other, subarray)
         if not np.isnan(distance):
             least, greatest = min(least, distance), max(greatest, distance)
     return least, abs(greatest)

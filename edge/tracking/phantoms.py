@@ -1,11 +1,11 @@
 """Tracks that live on other sources' bearings, where those cross each other or an echo."""
 
 from hearwhere.edge.conventions import Record, Records
+from hearwhere.edge.fusion.grouping import MAX_SUBARRAYS
 from hearwhere.edge.jit import kernel
-from hearwhere.edge.tracking.fusion import MAX_SENSORS
 from hearwhere.edge.tracking.track import gap, is_active, witnesses
 
-_SHARED = 0.1  # in a listener's coordinates, about radians
+_SHARED = 0.1  # in a subarray's coordinates, about radians
 _LATELY_STEPS = 12
 _PATIENCE_STEPS, _FORGIVEN = 8, 0.3
 
@@ -21,15 +21,15 @@ def is_phantom(track: Record, tracks: Records, step: int) -> bool:
 @kernel
 def _borrows(track: Record, tracks: Records, since: int) -> bool:
     """Whether it has no bearing of its own, or shares one with a track that more arrays hear."""
-    own = 0  # this and `shared` are sets of listeners, as bits
-    for sensor in range(MAX_SENSORS):
-        own |= (track.heard_by[sensor] >= since) << sensor
+    own = 0  # this and `shared` are sets of subarrays, as bits
+    for subarray in range(MAX_SUBARRAYS):
+        own |= (track.heard_by[subarray] >= since) << subarray
     for other in tracks:
         if other.serial != track.serial and other.id:
             shared, apart = 0, False
-            for sensor in range(MAX_SENSORS):
-                distance = gap(track, other, sensor)
-                shared |= (distance < _SHARED) << sensor
+            for subarray in range(MAX_SUBARRAYS):
+                distance = gap(track, other, subarray)
+                shared |= (distance < _SHARED) << subarray
                 apart |= distance >= _SHARED
             if shared and apart:  # sharing all of them is being in one place
                 if witnesses(other, since) > witnesses(track, since):

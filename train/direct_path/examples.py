@@ -3,7 +3,7 @@
 import numpy as np
 
 from hearwhere.edge.conventions import STEP_SAMPLES, Floats
-from hearwhere.edge.features.direct_path import BINS, FRAMES, INPUT_SHAPE, FrontEnd
+from hearwhere.edge.features.direct_path import BINS, FRAMES, INPUT_SHAPE, DirectPathFeatures
 from hearwhere.edge.features.grid import Grid, Kind, direction_grid
 from hearwhere.edge.features.steering import misfits
 from hearwhere.train.scenes.corpus import Corpus
@@ -33,7 +33,7 @@ def example(rng: np.random.Generator, scene: Scene) -> tuple[np.ndarray, np.ndar
     """The network's inputs, and how each bin fits the true direction (first) and wrong ones."""
     grid = direction_grid(scene.mics)
     candidates, errors = _candidates(rng, grid, scene)
-    front = FrontEnd(scene.mics, grid, 343.0, scene.mode == "keep-steady", candidates)
+    front = DirectPathFeatures(scene.mics, grid, 343.0, scene.mode == "keep-steady", candidates)
     steps = np.ascontiguousarray(
         scene.audio.reshape(len(scene.mics), -1, STEP_SAMPLES).swapaxes(0, 1)
     )
@@ -48,7 +48,7 @@ def example(rng: np.random.Generator, scene: Scene) -> tuple[np.ndarray, np.ndar
     fits = np.empty((STEPS, FRAMES * BINS, CANDIDATES), np.float32)
     for step, samples in enumerate(steps[-STEPS:]):
         inputs[step] = front(samples)[0]
-        misfits(front.units, front.whitener.steering, np.arange(FRAMES * BINS), fits[step])
+        misfits(front.normalized, front.whitener.steering, np.arange(FRAMES * BINS), fits[step])
     return (
         np.rint(127 * inputs.clip(-1, 1)).astype(np.int8),
         np.rint(255 * np.sqrt(fits.clip(0, 1))).astype(np.uint8),

@@ -11,8 +11,8 @@ from torch import nn
 
 from hearwhere.edge.conventions import Floats
 from hearwhere.edge.errors import InputError
+from hearwhere.edge.fusion.measurements import DEGREES_OF_FREEDOM
 from hearwhere.edge.methods.error_model import HIDDEN, MAX_STRETCH, SIGMA_RANGE, TRAITS, ErrorModel
-from hearwhere.edge.tracking.looks import DEGREES_OF_FREEDOM
 from hearwhere.train.errors.peaks import PEAK, room_peaks
 from hearwhere.train.scenes.corpus import Corpus
 from hearwhere.train.shards import load_shards, simulate_shards

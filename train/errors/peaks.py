@@ -7,13 +7,13 @@ import numpy as np
 
 from hearwhere.edge.conventions import STEP_SAMPLES, Bools, Floats
 from hearwhere.edge.features.grid import Grid, Kind
-from hearwhere.edge.methods.base import Listener, Method, Options, Votes
+from hearwhere.edge.fusion.peaks import describe_peaks
+from hearwhere.edge.fusion.pool import joined, stamped
+from hearwhere.edge.methods.base import Estimator, Method, Options, SpatialSpectrum
 from hearwhere.edge.methods.error_model import TRAITS
 from hearwhere.edge.methods.registry import load_method
 from hearwhere.edge.rig.load import build_rig
-from hearwhere.edge.rig.model import Part
-from hearwhere.edge.tracking.peaks import describe_peaks
-from hearwhere.edge.tracking.pool import joined, stamped
+from hearwhere.edge.rig.model import Subarray
 from hearwhere.train.scenes.corpus import Corpus
 from hearwhere.train.scenes.training import STEPS, random_scenes
 
@@ -37,15 +37,15 @@ def room_peaks(
     method = _method(name, model, model and model.stat().st_mtime_ns)
     scenes = random_scenes(rng, speech, noises, SCENES_PER_ROOM)
     mics = scenes[0].mics
-    listener = method.listen(Part(0, 0, np.arange(len(mics)), mics, np.eye(3)))
+    estimator = method.estimator(Subarray(0, 0, np.arange(len(mics)), mics, np.eye(3)))
     found = [np.zeros(0, PEAK)]
     for scene in scenes:
-        listener.forget(keep_steady=scene.mode == "keep-steady")
+        estimator.forget(keep_steady=scene.mode == "keep-steady")
         # A machine is a source to any method that does not learn the background.
         if method.learns_background or scene.machine is None:
             found.append(
                 scene_peaks(
-                    rng, listener, scene.audio, scene.sources, scene.sounding, scene.mode == "clip"
+                    rng, estimator, scene.audio, scene.sources, scene.sounding, scene.mode == "clip"
                 )
             )
     return np.concatenate(found)
@@ -53,7 +53,7 @@ def room_peaks(
 
 def scene_peaks(
     rng: np.random.Generator,
-    listener: Listener,
+    estimator: Estimator,
     audio: Floats,
     sources: Floats,
     sounding: Bools,
@@ -69,32 +69,32 @@ def scene_peaks(
     ]
     if study:
         for samples in steps:
-            listener.study(samples)
-        listener.rewind()
+            estimator.study(samples)
+        estimator.rewind()
     for samples in steps[:-STEPS]:
-        listener.hear(samples)
-    truths = listener.grid.coordinates(sources)
-    heard: list[Votes] = []
+        estimator.estimate(samples)
+    truths = estimator.grid.coordinates(sources)
+    heard: list[SpatialSpectrum] = []
     found = [np.zeros(0, PEAK)]
     for step, samples in enumerate(steps[-STEPS:]):
-        heard.append(stamped(listener.hear(samples), step))
+        heard.append(stamped(estimator.estimate(samples), step))
         # A source's last echoes still point at it.
         audible = sounding[:, max(step - 3, 0) : step + 1].any(axis=1)
-        found.append(_label(listener.grid, heard[-1], 1, truths[audible]))
+        found.append(_label(estimator.grid, heard[-1], 1, truths[audible]))
     count = len(heard)
     for length in (2, 4, 8, count, count):
         first = rng.integers(max(count - length, 0) + 1)
-        pool = [votes for votes in heard[first : first + length] if len(votes.scores)]
+        pool = [spectrum for spectrum in heard[first : first + length] if len(spectrum.scores)]
         if pool:
             audible = sounding[:, max(first - 3, 0) : first + length].any(axis=1)
-            found.append(_label(listener.grid, joined(pool), length, truths[audible]))
+            found.append(_label(estimator.grid, joined(pool), length, truths[audible]))
     return np.concatenate(found)
 
 
-def _label(grid: Grid, votes: Votes, steps: int, truths: Floats) -> np.ndarray:
-    if len(votes.scores) == 0:
+def _label(grid: Grid, spectrum: SpatialSpectrum, steps: int, truths: Floats) -> np.ndarray:
+    if len(spectrum.scores) == 0:
         return np.zeros(0, PEAK)
-    points, traits, _, _ = describe_peaks(grid, votes, steps)
+    points, traits, _, _ = describe_peaks(grid, spectrum, steps)
     rows = np.zeros(len(points), PEAK)
     rows["traits"], rows["point"], rows["truth"] = traits, points * grid.acuity, 100
     rows["is_line"] = grid.kind == Kind.LINE

@@ -13,7 +13,6 @@ from hearwhere.edge.features.place_map import FRAME
 from hearwhere.edge.methods.base import Options
 from hearwhere.edge.methods.place_network import FRAMES
 from hearwhere.edge.methods.registry import load_method
-from hearwhere.edge.rig.model import Part
 from hearwhere.train.errors.fit import fit_errors
 from hearwhere.train.errors.peaks import PEAK, scene_peaks
 from hearwhere.train.evaluation.paper_room import clip_label
@@ -89,8 +88,7 @@ def _peaks(
 ) -> np.ndarray:
     """Mostly of one talker; of none and of two as well, so that false peaks are known as such."""
     rig, found = scenes.site.rig, []
-    everyone = Part(0, 0, np.arange(len(rig.mics)), rig.mics, np.eye(3))
-    listener = load_method(name, rig, Options(model, "onnxruntime")).listen(everyone)
+    estimator = load_method(name, rig, Options(model, "onnxruntime")).estimator(rig.whole)
     for index in range(count):
         heard = [scenes.hear(rng) for _ in range({8: 2, 9: 0}.get(index, 1))]
         audio = np.sum([own for own, _ in heard], axis=0)
@@ -99,6 +97,6 @@ def _peaks(
             audio = sounds.with_sensor_noise(rng, audio, rng.uniform(5, 35))
         sources = np.array([place for _, place in heard]).reshape(-1, 3)
         sounding = np.array([sounds.sounding(own[0], STEP_SAMPLES) for own, _ in heard], bool)
-        listener.restart()
-        found.append(scene_peaks(rng, listener, audio, sources, sounding.reshape(-1, STEPS)))
+        estimator.restart()
+        found.append(scene_peaks(rng, estimator, audio, sources, sounding.reshape(-1, STEPS)))
     return np.concatenate(found)

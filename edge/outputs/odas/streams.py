@@ -4,11 +4,12 @@ import math
 from abc import abstractmethod
 
 from hearwhere.edge.conventions import RATE_HZ
+from hearwhere.edge.fusion.snapshot import Snapshots
+from hearwhere.edge.fusion.sources import Source
 from hearwhere.edge.localizer import Step
 from hearwhere.edge.outputs.base import Context, Output
 from hearwhere.edge.outputs.odas.links import Consumer, LiveLink, ReplayLink
 from hearwhere.edge.seats import SEATS, reseat
-from hearwhere.edge.tracking.sources import Source
 
 _HOP_SAMPLES = 128
 # ODAS's consumers draw a track whatever its activity, and it ends one after 2 s of silence.
@@ -83,9 +84,14 @@ class Potential(_Stream):
 
     _option, _empty_row = "--odas-potential", _POTENTIAL % (0, 0, 1, 0)
 
+    def __init__(self, target: str, context: Context) -> None:
+        super().__init__(target, context)
+        self._snapshots = Snapshots(context.rig)
+
     def _rows(self, step: Step) -> list[bytes]:
-        sensors = step.evidence.sensors
-        found = (sensors.source(index) for index in range(min(sensors.detected, SEATS)))
+        detections = step.evidence.detections
+        count = min(len(detections.groups), SEATS)
+        found = (self._snapshots.source(detections, index) for index in range(count))
         return [_POTENTIAL % (*_unit(source), source.confidence) for source in found if source]
 
 

@@ -13,20 +13,20 @@ import orjson
 from hearwhere.edge.capture.block import Block
 from hearwhere.edge.conventions import STEP_S, Floats
 from hearwhere.edge.features.grid import PLACE_SCALE_M, Grid, Kind
+from hearwhere.edge.fusion.floor_map import plan_extent
+from hearwhere.edge.fusion.layout import Layout
 from hearwhere.edge.localizer import Step
-from hearwhere.edge.methods.base import Votes
+from hearwhere.edge.methods.base import SpatialSpectrum
 from hearwhere.edge.rig.model import Rig
-from hearwhere.edge.tracking.floor_map import plan_extent
-from hearwhere.edge.tracking.sensors import Sensors
 
 Place = tuple[float, float]
 
 _QUIETEST_DB = -120
 
 
-def layout_event(sensors: Sensors, truth: Sequence[Place]) -> bytes:
+def layout_event(layout: Layout, truth: Sequence[Place]) -> bytes:
     """What stays the same until a microphone fails or recovers."""
-    rig = sensors.rig
+    rig = layout.rig
     arrays = [
         {
             "name": array.name,
@@ -43,7 +43,7 @@ def layout_event(sensors: Sensors, truth: Sequence[Place]) -> bytes:
             "area": [rig.area_x, rig.area_y],
             "heights": rig.talker_heights,
             "masks_deg": rig.masks_deg,
-            "grids": [_lattice(grid) for grid in sensors.grids],
+            "grids": [_lattice(grid) for grid in layout.grids],
             "truth": truth,
             "step_s": STEP_S,
         },
@@ -52,16 +52,16 @@ def layout_event(sensors: Sensors, truth: Sequence[Place]) -> bytes:
 
 def step_event(rig: Rig, step: Step, line: bytes) -> bytes:
     """The step's line, each microphone's level, and the scores if they point to a source."""
-    evidence = step.evidence
-    chance = evidence.sensors.detections[0]["chance"] if evidence.sensors.detected else 0.0
-    heard = evidence.votes.items() if chance else ()
+    found = step.evidence.detections
+    chance = found.groups[0]["chance"] if len(found.groups) else 0.0
+    heard = found.spectra.items() if chance else ()
     return _event(
         "step",
         {
             "line": orjson.Fragment(line.rstrip()),
-            "levels_db": _levels_db(rig, evidence.block),
+            "levels_db": _levels_db(rig, step.evidence.block),
             "chance": round(float(chance), 3),
-            "scores": [(grid, _scores(votes)) for grid, votes in heard if len(votes.scores)],
+            "scores": [(grid, _scores(own)) for grid, own in heard if len(own.scores)],
         },
     )
 
@@ -87,9 +87,9 @@ def _lattice(grid: Grid) -> dict[str, Any]:
     }
 
 
-def _scores(votes: Votes) -> str:
+def _scores(spectrum: SpatialSpectrum) -> str:
     """One byte for each point, from the lowest score to the highest, in Base64."""
-    total = np.ones(len(votes.scores), np.float32) @ votes.scores
+    total = np.ones(len(spectrum.scores), np.float32) @ spectrum.scores
     total -= total.min()
     total *= 255 / (total.max() + 1e-20)
     return b64encode(total.astype(np.uint8).tobytes()).decode()

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import cast
 
 from hearwhere.edge.conventions import STEP_S
+from hearwhere.edge.fusion.layout import Layout
 from hearwhere.edge.localizer import Step
 from hearwhere.edge.outputs.base import Context, Output
 from hearwhere.edge.outputs.hub import Hub, parse_port
 from hearwhere.edge.outputs.view.feed import Place, layout_event, step_event
 from hearwhere.edge.outputs.view.visitor import Visitor, page_replies
-from hearwhere.edge.tracking.sensors import Sensors
 
 _log = logging.getLogger(__name__)
 
@@ -26,8 +26,8 @@ class View(Output):
         self._hub = Hub(port, lambda connection: Visitor(connection, replies), _READS)
         self.port = self._hub.port
         self._rig, self._truth, self._announced = context.rig, truth, False
-        self._sensors: Sensors | None = None
-        self._layout = b""
+        self._layout: Layout | None = None
+        self._layout_event = b""
 
     def write(self, step: Step, line: bytes) -> None:
         """See `Output`. Requests are read here too, since the step has no need of them."""
@@ -39,7 +39,7 @@ class View(Output):
         for visitor in cast(list[Visitor], self._hub.clients):
             if visitor.watching:
                 event = event or step_event(self._rig, step, line)
-                self._show(visitor, step.evidence.sensors, event)
+                self._show(visitor, step.evidence.detections.layout, event)
             else:
                 visitor.stalled_for += 1
             if visitor.stalled_for > PATIENCE_STEPS:
@@ -49,8 +49,10 @@ class View(Output):
         """See `Output`."""
         self._hub.close()
 
-    def _show(self, visitor: Visitor, sensors: Sensors, event: bytes) -> None:
-        if sensors is not self._sensors:
-            self._sensors, self._layout = sensors, layout_event(sensors, self._truth)
-        if visitor.send(event if visitor.layout is self._layout else self._layout + event):
-            visitor.layout = self._layout
+    def _show(self, visitor: Visitor, layout: Layout, event: bytes) -> None:
+        if layout is not self._layout:
+            self._layout, self._layout_event = layout, layout_event(layout, self._truth)
+        if visitor.send(
+            event if visitor.layout is self._layout_event else self._layout_event + event
+        ):
+            visitor.layout = self._layout_event

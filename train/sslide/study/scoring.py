@@ -14,12 +14,12 @@ from hearwhere.edge.conventions import STEP_SAMPLES, Floats
 from hearwhere.edge.features.grid import PLACE_SCALE_M, Grid, Kind, direction_grid
 from hearwhere.edge.features.place_map import FRAME
 from hearwhere.edge.features.surfaces import RANGES, Surfaces, Views
+from hearwhere.edge.fusion.peaks import describe_peaks
 from hearwhere.edge.inference.model_file import read_model
-from hearwhere.edge.methods.base import Listener, Options, Votes
+from hearwhere.edge.methods.base import Estimator, Options, SpatialSpectrum
 from hearwhere.edge.methods.place_network import PlaceNetwork
 from hearwhere.edge.methods.registry import DEFAULT_METHOD, load_method
-from hearwhere.edge.rig.model import Part, Rig
-from hearwhere.edge.tracking.peaks import describe_peaks
+from hearwhere.edge.rig.model import Rig, Subarray
 from hearwhere.train.sslide.clips import Frames, frame_places, step_spectra
 from hearwhere.train.sslide.recipe import Design
 from hearwhere.train.sslide.site import Site
@@ -89,17 +89,20 @@ def method_answerer(site: Site, name: str, test: Frames) -> Answerer:
     """
     rig, own_directions = site.rig, name != DEFAULT_METHOD
     method = load_method(name, rig, Options(backend="onnxruntime"))
-    parts = list(_whole_arrays(rig) if own_directions else rig.parts)
-    listeners = [method.listen(part) for part in parts]
+    parts = list(_whole_arrays(rig) if own_directions else rig.subarrays)
+    estimators = [method.estimator(subarray) for subarray in parts]
     cells, places = site.place_map(_SEARCH_CELL_M).cells().reshape(-1, 3), frame_places(test.clips)
     if np.ptp(places[:, :2], axis=0).min() > 1:
         low, high = places.min(axis=0) - _SEARCH_CELL_M, places.max(axis=0) + _SEARCH_CELL_M
         cells = cells[((cells >= low) & (cells <= high))[:, :2].all(axis=1)]
-    cosines = [listener.grid.coordinates(cells)[:, 0] for listener in listeners]
+    cosines = [estimator.grid.coordinates(cells)[:, 0] for estimator in estimators]
 
     def window(audio: Floats) -> Answer:
-        totals = [_total(own, audio[part.rows]) for own, part in zip(listeners, parts, strict=True)]
-        grids = [listener.grid for listener in listeners]
+        totals = [
+            _total(own, audio[subarray.rows])
+            for own, subarray in zip(estimators, parts, strict=True)
+        ]
+        grids = [estimator.grid for estimator in estimators]
         points = list(map(_best_point, grids, totals))
         if len(parts) == 1:
             return Answer(None, points)
@@ -133,27 +136,27 @@ def range_errors(site: Site, test: Frames) -> Errors:
     return errors
 
 
-def _whole_arrays(rig: Rig) -> Iterator[Part]:
+def _whole_arrays(rig: Rig) -> Iterator[Subarray]:
     first = 0
     for index, array in enumerate(rig.arrays):
         rows = first + np.arange(len(array.mics))
-        yield Part(index, array.device, rows, array.mics, array.rig_from_array.T)
+        yield Subarray(index, array.device, rows, array.mics, array.rig_from_array.T)
         first += len(rows)
 
 
-def _total(listener: Listener, audio: Floats) -> Floats:
-    """A window is all that the listener knows, so none of it is background."""
-    listener.forget(keep_steady=True)
-    total = np.zeros(len(listener.grid.points), np.float32)
+def _total(estimator: Estimator, audio: Floats) -> Floats:
+    """A window is all that the estimator knows, so none of it is background."""
+    estimator.forget(keep_steady=True)
+    total = np.zeros(len(estimator.grid.points), np.float32)
     for start in range(0, audio.shape[1], STEP_SAMPLES):
         samples = np.ascontiguousarray(audio[:, start : start + STEP_SAMPLES])
-        total += listener.hear(samples).scores.sum(axis=0)
+        total += estimator.estimate(samples).scores.sum(axis=0)
     return total
 
 
 def _best_point(grid: Grid, scores: Floats) -> Floats:
     """Between cells, as the runtime finds it. With no peak, the middle of the grid."""
-    points = describe_peaks(grid, Votes(scores[None]), 1)[0]
+    points = describe_peaks(grid, SpatialSpectrum(scores[None]), 1)[0]
     return np.asarray(points[0] if len(points) else grid.points.mean(axis=0))
 
 

@@ -1,20 +1,19 @@
-"""Dropping the votes that the robot's own loudspeaker explains."""
+"""Telling which frequency bands the echo of the robot's own loudspeaker fills."""
 
 import numpy as np
 
-from hearwhere.edge.conventions import STEP_SAMPLES, Complexes, Floats, Records
+from hearwhere.edge.conventions import RATE_HZ, STEP_SAMPLES, Bools, Complexes, Floats, Records
 from hearwhere.edge.features.stft import Stft
 from hearwhere.edge.jit import kernel
-from hearwhere.edge.methods.base import Votes
 
 _FRAME, _BANDS, _BINS_A_BAND = 128, 16, 4
+ECHO_BAND_HZ = _BINS_A_BAND * RATE_HZ / _FRAME
 _ECHO_DECAY = 0.35  # of power each step: 60 dB in 0.8 s
 _PLAYING = 1e-4  # power in a band: about -57 dB of full scale
 _OVER_FLOOR, _FLOOR_RISE = 6.0, 1.05  # a channel's own hiss is not playback
 _MARGIN = 4.0  # how far over the expected echo a talker must be
 _RISE, _FALL = 1.15, 0.95  # so that the coupling settles at its upper quartile
 _UNTRAINED_STEPS = 8
-_DIRECTION_KEPT = 0.99
 
 _BAND = np.dtype(
     [
@@ -29,8 +28,8 @@ _BAND = np.dtype(
 )
 
 
-class PlaybackGate:
-    """Learns how loud playback comes back, and from where, so that people can talk over it."""
+class EchoEstimator:
+    """Learns how loud playback comes back at one subarray, band by band."""
 
     def __init__(self) -> None:
         self._stft = Stft(2, _FRAME, _FRAME)
@@ -38,32 +37,15 @@ class PlaybackGate:
         self._bands["floor"], self._own = np.inf, self._bands["own"]
         self._signals = np.zeros((2, STEP_SAMPLES), np.float32)
         self._steps, self._echoing = 0, False
-        self._heard_from: Floats = np.zeros(0)  # a score for each point of the grid
 
-    def learn(self, playback: Floats, mics: Floats) -> bool:
-        """Take a step of the playback channels and the microphones; whether there is any echo."""
+    def update(self, playback: Floats, mics: Floats) -> Bools | None:
+        """The bands that the echo fills in a step of playback and microphones, if there is any."""
         if not (_mix(playback, mics, self._bands, self._signals) or self._echoing):
-            return False
+            return None
         self._steps += 1
         spectra = self._stft(np.ascontiguousarray(self._signals[:, : mics.shape[1]]))
         self._echoing = _learn(spectra, self._steps, self._bands)
-        return self._echoing
-
-    def sift(self, votes: Votes) -> Votes:
-        """The rows that lie neither in bands that the echo fills, nor where it has been heard."""
-        if len(votes.scores) == 0:
-            return votes
-        if votes.bands is None:
-            own = np.full(len(votes.scores), self._own.any())
-        else:
-            own = self._own[np.minimum(votes.bands // _BINS_A_BAND, _BANDS - 1)]
-        if self._heard_from.shape != votes.scores.shape[1:]:
-            self._heard_from = np.zeros(votes.scores.shape[1])
-        if own.all():
-            self._heard_from = _DIRECTION_KEPT * self._heard_from + votes.scores.sum(axis=0)
-        elif self._heard_from.any():
-            own |= votes.scores[:, self._heard_from.argmax()] > 0.6 * votes.scores.max(axis=1)
-        return votes.only(np.flatnonzero(~own))
+        return self._own if self._echoing else None
 
 
 @kernel

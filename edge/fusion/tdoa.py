@@ -6,50 +6,53 @@ left out. Those copies are correlated without ever being turned back into sample
 
 import itertools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from hearwhere.edge.conventions import RATE_HZ, Complexes, Floats, Ints, Records
 from hearwhere.edge.features.grid import Grid
+from hearwhere.edge.fusion.fix import Fix, Fixer, likeliest
+from hearwhere.edge.fusion.lags import FINE, LINK, choose_lags, with_lags
 from hearwhere.edge.jit import kernel
-from hearwhere.edge.methods.base import Votes
-from hearwhere.edge.rig.model import Part
-from hearwhere.edge.tracking.fix import Fix, Fixer, likeliest
-from hearwhere.edge.tracking.lags import FINE, LINK, choose_lags, with_lags
+from hearwhere.edge.methods.base import SpatialSpectrum
+from hearwhere.edge.rig.model import Subarray
 
 _FRAME, _HOP, _BINS = 128, 64, 65
 _PLACEMENT_M = 0.02  # how wrong a rig file may be
-_RIGID_M = 0.002  # for two parts of one array
+_RIGID_M = 0.002  # for two subarrays of one array
 _NARROWING = 3.0  # log of how much tighter a delay is than bearings
 _MAX_SPAN_M = 20.0
 
-_ATOM = np.dtype([("sensor", "i4"), ("bin", "i4"), ("hop", "i8"), ("value", "c8")])
+_ATOM = np.dtype([("subarray", "i4"), ("bin", "i4"), ("hop", "i8"), ("value", "c8")])
 
 
 class Baselines:
-    """The pairs of listeners that can be correlated, and where each pair's spectra are kept."""
+    """The pairs of subarrays that can be correlated, and where each pair's spectra are kept."""
 
-    def __init__(self, parts: list[Part], grids: list[Grid], speed_of_sound: float) -> None:
+    def __init__(
+        self, subarrays: Sequence[Subarray], grids: Sequence[Grid], speed_of_sound: float
+    ) -> None:
         self.metres_a_sample = speed_of_sound / RATE_HZ
         self.origins = np.array([grid.origin for grid in grids])
-        self.devices = np.array([part.device for part in parts])
+        self.devices = np.array([subarray.device for subarray in subarrays])
         self.offsets = [  # (mic, 3) in samples, along the grid's axes
-            grid.leads_m(part.mics, np.eye(3)) / self.metres_a_sample
-            for part, grid in zip(parts, grids, strict=True)
+            grid.leads_m(subarray.mics, np.eye(3)) / self.metres_a_sample
+            for subarray, grid in zip(subarrays, grids, strict=True)
         ]
-        self.links = np.full((len(parts), len(parts)), -1, LINK)
+        self.links = np.full((len(subarrays), len(subarrays)), -1, LINK)
         self.rows = 0
-        for a, b in itertools.combinations(range(len(parts)), 2):
+        for a, b in itertools.combinations(range(len(subarrays)), 2):
             span_m = math.dist(grids[a].origin, grids[b].origin)
-            if parts[a].device == parts[b].device and span_m <= _MAX_SPAN_M:
+            if subarrays[a].device == subarrays[b].device and span_m <= _MAX_SPAN_M:
                 hops = int(1.03 * span_m / self.metres_a_sample / _HOP) + 2
-                rigid = parts[a].array == parts[b].array
+                rigid = subarrays[a].array == subarrays[b].array
                 placement_m = _RIGID_M if rigid else min(_PLACEMENT_M, 0.03 * span_m)
                 self.links[a, b] = self.links[b, a] = self.rows + hops, hops, span_m, placement_m
                 self.rows += 2 * hops + 1
 
 
-class Delays:
+class Tdoas:
     """The correlations between arrays for one source."""
 
     def __init__(self, baselines: Baselines) -> None:
@@ -60,17 +63,22 @@ class Delays:
         self._earlier = self._count = 0
 
     def gather(
-        self, sensor: int, votes: Votes, shares: Floats, point: Floats, first_sample: int
+        self,
+        subarray: int,
+        spectrum: SpatialSpectrum,
+        shares: Floats,
+        point: Floats,
+        first_sample: int,
     ) -> None:
-        """Take the rows of one listener's peak, if they are single bins."""
-        if votes.times is None or votes.bands is None or votes.spectra is None:
+        """Take the rows of one subarray's peak, if they are single bins."""
+        if spectrum.times is None or spectrum.bands is None or spectrum.spectra is None:
             return
         if self._count + len(shares) > len(self._atoms):
             kept, self._atoms = self._atoms, np.empty(2 * (self._count + len(shares)), _ATOM)
             self._atoms[: self._count] = kept[: self._count]
-        bins = votes.times, votes.bands, votes.spectra, shares
-        where = self._baselines.offsets[sensor], point
-        self._count = _beam(*bins, *where, sensor, first_sample, self._atoms, self._count)
+        bins = spectrum.times, spectrum.bands, spectrum.spectra, shares
+        where = self._baselines.offsets[subarray], point
+        self._count = _beam(*bins, *where, subarray, first_sample, self._atoms, self._count)
 
     def correlate(self, keep: float) -> None:
         """Add in what has been gathered, after scaling what came before by `keep`."""
@@ -78,8 +86,8 @@ class Delays:
         _cross(atoms, self._earlier, keep, links, self._spectra, self._energies)
         self._earlier = self._count = self._count - self._earlier
 
-    def refine(self, fixer: Fixer, looks: Floats, fix: Fix, blur_m: float = 0.0) -> Fix:
-        """The best fix with delays added to `looks`, or `fix` if none fits well enough."""
+    def refine(self, fixer: Fixer, measurements: Floats, fix: Fix, blur_m: float = 0.0) -> Fix:
+        """The best fix with delays added to `measurements`, or `fix` if none fits well enough."""
         lines, evidence = self._baselines, fix.summary["evidence"]
         if np.count_nonzero(self._energies) < 2:
             return fix
@@ -90,11 +98,11 @@ class Delays:
         )
         rivals, log_odds = [fix], [0.0]
         for merit, lags in zip(merits.tolist(), choices, strict=True):
-            more = with_lags(looks, pairs, lags, *geometry, blur_m)
+            more = with_lags(measurements, pairs, lags, *geometry, blur_m)
             if (rival := fixer(more)) is not None:
                 fit = math.log(rival.summary["evidence"] / evidence)
                 rivals.append(rival)
-                log_odds.append(merit + fit + _NARROWING * (len(more) - len(looks)))
+                log_odds.append(merit + fit + _NARROWING * (len(more) - len(measurements)))
         return likeliest(rivals, log_odds)
 
 
@@ -106,7 +114,7 @@ def _beam(
     shares: Floats,
     offsets: Floats,
     point: Floats,
-    sensor: int,
+    subarray: int,
     first_sample: int,
     atoms: Records,
     count: int,
@@ -127,7 +135,11 @@ def _beam(
                 total += spectra[row, mic] * turns[bins[row], mic]
             power = np.float64(total.real) ** 2 + np.float64(total.imag) ** 2
             atom.value = total * np.sqrt(shares[row] / (power + 1e-60))
-            atom.sensor, atom.bin, atom.hop = sensor, bins[row], (times[row] + first_sample) // _HOP
+            atom.subarray, atom.bin, atom.hop = (
+                subarray,
+                bins[row],
+                (times[row] + first_sample) // _HOP,
+            )
             count += 1
     return count
 
@@ -143,20 +155,20 @@ def _cross(
     parts = spectra.reshape(-1).view(np.float32)
     for n in range(parts.size):
         parts[n] *= np.float32(keep) * (abs(parts[n]) > 1e-15)  # subnormal numbers are slow
-    for sensor in range(energies.size):
-        energies[sensor] *= keep
+    for subarray in range(energies.size):
+        energies[subarray] *= keep
     newest, before = np.full(_BINS, -1), np.empty(len(atoms), np.int64)  # a chain for each bin
     for index in range(len(atoms)):
         atom = atoms[index]
         before[index], newest[atom.bin] = newest[atom.bin], index
         if index < earlier:
             continue
-        energies[atom.sensor] += atom.value.real**2 + atom.value.imag**2
+        energies[atom.subarray] += atom.value.real**2 + atom.value.imag**2
         other_index = before[index]
         while other_index >= 0:
             other = atoms[other_index]
-            first, second = (atom, other) if atom.sensor < other.sensor else (other, atom)
-            link, apart = links[first.sensor, second.sensor], first.hop - second.hop
+            first, second = (atom, other) if atom.subarray < other.subarray else (other, atom)
+            link, apart = links[first.subarray, second.subarray], first.hop - second.hop
             if abs(apart) <= link.hops:
                 spectra[link.middle + apart, atom.bin] += first.value * second.value.conjugate()
             other_index = before[other_index]

@@ -1,4 +1,4 @@
-"""What can honestly be said of a source from its looks: azimuth always, position sometimes."""
+"""The fix: what the position posterior says of a source. Azimuth always, position sometimes."""
 
 import math
 from typing import NamedTuple
@@ -6,21 +6,20 @@ from typing import NamedTuple
 import numpy as np
 
 from hearwhere.edge.conventions import Floats, Record, Records
+from hearwhere.edge.fusion.measurements import KIND, LINE, ORIGIN, PLACE, TDOA, likelihoods
+from hearwhere.edge.fusion.numerics import covariation, distance, weighted_sum
+from hearwhere.edge.fusion.posterior import OUTSIDE, SAMPLES, rig_prior, sample_posterior
 from hearwhere.edge.jit import kernel
 from hearwhere.edge.rig.model import Rig
-from hearwhere.edge.tracking.looks import DELAY, KIND, LINE, ORIGIN, PLACE, likelihoods
-from hearwhere.edge.tracking.numerics import covariation, distance, weighted_sum
-from hearwhere.edge.tracking.posterior import SAMPLES, rig_prior, sample_posterior
 
 _UNRESOLVED = 0.03  # a side with this much of the weight is still possible
 _FRONT_PREFERENCE = 2.0
 _ON_AXIS = math.radians(6)
 _LOOSEST = 0.3  # deviation of a position over its distance
 _LOOSEST_FROM_HEIGHT = 0.15  # stricter where range rests on the assumed height alone
-_OUTSIDE = 0.03  # the weight of a place outside the area, where one is allowed
 _POOR_FIT = 0.05
 _KURTOSIS = 2.0
-_HUMILITY = 0.6  # rival fixes' odds rest on models of echoes that are only roughly right
+_TEMPERING = 0.6  # rival fixes' odds rest on models of echoes that are only roughly right
 
 SUMMARY = np.dtype(
     [
@@ -51,20 +50,19 @@ class Fixer:
     def __init__(self, rig: Rig) -> None:
         self._prior = rig_prior(rig)
         self._has_area = bool(rig.area_x or rig.area_y)
-        # Peaks are grouped wherever they meet, so that someone outside is known to be so.
-        self.open_prior = rig_prior(rig, outside=_OUTSIDE)
+        self._open_prior = rig_prior(rig, outside=OUTSIDE)
         self._centres = np.array([array.centre for array in rig.arrays])
 
-    def __call__(self, looks: Floats) -> Fix | None:
-        """None if the looks put the source outside the rig's area."""
-        places, weights, evidence = sample_posterior(looks, self._prior)
+    def __call__(self, measurements: Floats) -> Fix | None:
+        """None if the measurements put the source outside the rig's area."""
+        places, weights, evidence = sample_posterior(measurements, self._prior)
         if not evidence > 0:
             return None
-        strained = self._has_area and _strained(looks, places, weights, self._prior)
-        if strained and evidence < _OUTSIDE * sample_posterior(looks, self.open_prior)[2]:
+        strained = self._has_area and _strained(measurements, places, weights, self._prior)
+        if strained and evidence < OUTSIDE * sample_posterior(measurements, self._open_prior)[2]:
             return None
         summary = np.empty(1, SUMMARY)[0]
-        _summarize(looks, places, weights, evidence, self._prior, self._centres, summary)
+        _summarize(measurements, places, weights, evidence, self._prior, self._centres, summary)
         return Fix(summary, places, weights)
 
 
@@ -81,7 +79,7 @@ def likeliest(rivals: list[Fix], log_odds: list[float]) -> Fix:
 def _widen(summaries: Records, log_odds: Floats, index: int) -> None:
     best, total, variance, xx, xy, yy = summaries[index], 0.0, 0.0, 0.0, 0.0, 0.0
     for rival in range(len(summaries)):
-        other, chance = summaries[rival], np.exp(_HUMILITY * (log_odds[rival] - log_odds[index]))
+        other, chance = summaries[rival], np.exp(_TEMPERING * (log_odds[rival] - log_odds[index]))
         turn = np.arccos(np.cos(other.azimuth - best.azimuth))
         if not np.isnan(other.mirror):
             turn = min(turn, np.arccos(np.cos(other.mirror - best.azimuth)))
@@ -95,26 +93,32 @@ def _widen(summaries: Records, log_odds: Floats, index: int) -> None:
 
 
 @kernel
-def _strained(looks: Floats, places: Floats, weights: Floats, prior: Floats) -> bool:
-    """Whether keeping to the area has cost a look its fit, or has failed."""
+def _strained(measurements: Floats, places: Floats, weights: Floats, prior: Floats) -> bool:
+    """Whether keeping to the area has cost a measurement its fit, or has failed."""
     for axis in range(2):
         if not prior[2 * axis] <= weighted_sum(places[axis], weights) <= prior[2 * axis + 1]:
             return True
-    for look in looks:
-        if look[KIND] != DELAY and weighted_sum(likelihoods(look, places), weights) < _POOR_FIT:
+    for measurement in measurements:
+        if (
+            measurement[KIND] != TDOA
+            and weighted_sum(likelihoods(measurement, places), weights) < _POOR_FIT
+        ):
             return True
     return False
 
 
 @kernel
-def _loosest(looks: Floats, prior: Floats) -> float:
+def _loosest(measurements: Floats, prior: Floats) -> float:
     """How loose a position may be; 0 if nothing measures range, whatever the area suggests."""
     from_height = False
-    for look in looks:
-        if look[KIND] in (PLACE, DELAY) or distance(look[ORIGIN:], looks[0, ORIGIN:]) > 0.1:
+    for measurement in measurements:
+        if (
+            measurement[KIND] in (PLACE, TDOA)
+            or distance(measurement[ORIGIN:], measurements[0, ORIGIN:]) > 0.1
+        ):
             return _LOOSEST
-        clearance = max(prior[4] - look[ORIGIN + 2], look[ORIGIN + 2] - prior[5])
-        from_height |= look[KIND] != LINE and clearance > 0.3
+        clearance = max(prior[4] - measurement[ORIGIN + 2], measurement[ORIGIN + 2] - prior[5])
+        from_height |= measurement[KIND] != LINE and clearance > 0.3
     return _LOOSEST_FROM_HEIGHT * from_height
 
 
@@ -189,7 +193,7 @@ def _side(weights: Floats, first: int) -> tuple[Floats, float]:
 
 @kernel
 def _summarize(
-    looks: Floats,
+    measurements: Floats,
     places: Floats,
     weights: Floats,
     evidence: float,
@@ -211,5 +215,5 @@ def _summarize(
     for axis in range(3):
         summary.mean[axis], summary.covariance[axis] = mean[axis], covariance[axis]
     summary.azimuth, summary.azimuth_std, summary.elevation = _angles(places, main, 0.0, 0.0)
-    tight = _looseness(mean, covariance, centres) <= _loosest(looks, prior)
+    tight = _looseness(mean, covariance, centres) <= _loosest(measurements, prior)
     summary.located = tight and np.isnan(summary.mirror)

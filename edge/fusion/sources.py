@@ -6,11 +6,11 @@ from math import isnan
 import numpy as np
 
 from hearwhere.edge.conventions import Floats, Record
+from hearwhere.edge.fusion.fix import Fix
+from hearwhere.edge.fusion.measurements import ARRAY, AXES, KIND, ORIGIN, PLACE, POINT, PRECISION
+from hearwhere.edge.fusion.pose import STILL, Pose
 from hearwhere.edge.jit import exact_kernel, kernel
 from hearwhere.edge.rig.model import Rig
-from hearwhere.edge.tracking.fix import Fix
-from hearwhere.edge.tracking.looks import ARRAY, AXES, KIND, ORIGIN, PLACE, POINT, PRECISION
-from hearwhere.edge.tracking.poses import STILL, Pose
 
 MAX_SOURCES = 4
 _WHOLE_SIDE_DEG = 150.0
@@ -41,9 +41,9 @@ class Describer:
         self._centres = np.array([array.centre for array in rig.arrays])
         self._masks_deg = np.array(rig.masks_deg, np.float64).reshape(-1, 2)
 
-    def numbers(self, fix: Fix, looks: Floats, pose: Pose = STILL) -> list[float]:
-        """Empty if the rig masks that direction. The looks give each array's bearing."""
-        found = _numbers(fix.summary, looks, self._centres, self._masks_deg, *pose)
+    def numbers(self, fix: Fix, measurements: Floats, pose: Pose = STILL) -> list[float]:
+        """Empty if the rig masks that direction. The measurements give each array's bearing."""
+        found = _numbers(fix.summary, measurements, self._centres, self._masks_deg, *pose)
         return found.tolist()  # type: ignore[no-any-return]
 
     def source(self, id_: int, active: bool, confidence: float, numbers: list[float]) -> Source:
@@ -66,7 +66,7 @@ class Describer:
 @kernel
 def _numbers(
     fix: Record,
-    looks: Floats,
+    measurements: Floats,
     centres: Floats,
     masks_deg: Floats,
     x: float,
@@ -94,10 +94,12 @@ def _numbers(
         out[8] = rounded(cos * sin * (xx - yy) + (cos * cos - sin * sin) * xy, 1e7)
         out[9] = rounded(sin * sin * xx + 2 * cos * sin * xy + cos * cos * yy, 1e7)
     if len(centres) == 1 and abs(centres[0, 0]) + abs(centres[0, 1]) < 1e-3:
-        out[_BEARINGS] = _degrees(azimuth) if len(looks) else np.nan
+        out[_BEARINGS] = _degrees(azimuth) if len(measurements) else np.nan
     else:
         for array in range(len(centres)):
-            out[_BEARINGS + array] = _degrees(_own_azimuth(looks, array, centres[array], fix.mean))
+            out[_BEARINGS + array] = _degrees(
+                _own_azimuth(measurements, array, centres[array], fix.mean)
+            )
     return out
 
 
@@ -131,27 +133,27 @@ def _degrees(azimuth: float) -> float:
 
 
 @kernel
-def _own_azimuth(looks: Floats, array: int, centre: Floats, place: Floats) -> float:
-    """The azimuth from `centre` that best fits an array's own looks, at `place`'s range and height.
+def _own_azimuth(measurements: Floats, array: int, centre: Floats, place: Floats) -> float:
+    """The azimuth from `centre` that best fits an array's own DOAs, at `place`'s range and height.
 
-    Gauss-Newton from `place`'s azimuth, which also picks a line's side. NaN if it has no look.
+    Gauss-Newton from `place`'s azimuth, which also picks a line's side. NaN if it has no DOA.
     """
     level = np.hypot(place[0] - centre[0], place[1] - centre[1])
     azimuth = np.arctan2(place[1] - centre[1], place[0] - centre[0])
     for _ in range(4):
         x, y = level * np.cos(azimuth), level * np.sin(azimuth)
         pull = stiffness = 0.0
-        for look in looks:
-            if look[KIND] == PLACE:  # which speaks for every array
+        for measurement in measurements:
+            if measurement[KIND] == PLACE:  # which speaks for every array
                 return float(azimuth)
-            dx, dy = centre[0] + x - look[ORIGIN], centre[1] + y - look[ORIGIN + 1]
-            dz = place[2] - look[ORIGIN + 2]
+            dx, dy = centre[0] + x - measurement[ORIGIN], centre[1] + y - measurement[ORIGIN + 1]
+            dz = place[2] - measurement[ORIGIN + 2]
             distance = np.sqrt(dx * dx + dy * dy + dz * dz) + 1e-9
-            for axis in range(3 * (look[ARRAY] == array)):
-                a, b, c = look[AXES + 3 * axis : AXES + 3 * axis + 3]
-                weight, slope = look[PRECISION + axis] ** 2, (b * x - a * y) / distance
-                surprise = look[POINT + axis] - (a * dx + b * dy + c * dz) / distance
-                pull += weight * slope * surprise
+            for axis in range(3 * (measurement[ARRAY] == array)):
+                a, b, c = measurement[AXES + 3 * axis : AXES + 3 * axis + 3]
+                weight, slope = measurement[PRECISION + axis] ** 2, (b * x - a * y) / distance
+                innovation = measurement[POINT + axis] - (a * dx + b * dy + c * dz) / distance
+                pull += weight * slope * innovation
                 stiffness += weight * (slope * slope + 0.02)  # damped, for end-fire
         azimuth += pull / stiffness
     return float(azimuth)

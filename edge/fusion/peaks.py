@@ -1,28 +1,30 @@
-"""From one listener's votes to the few points that they support."""
+"""From one subarray's spectrum to the few points that they support."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from hearwhere.edge.conventions import STEP_SAMPLES, Floats, Ints, Records
+from hearwhere.edge.features.background import STEADY_SHARE, steadiness
 from hearwhere.edge.features.grid import Grid, Kind
+from hearwhere.edge.fusion.numerics import distance
 from hearwhere.edge.jit import kernel
-from hearwhere.edge.methods.base import Votes
+from hearwhere.edge.methods.base import SpatialSpectrum
 from hearwhere.edge.methods.error_model import TRAITS, ErrorModel, judge
-from hearwhere.edge.tracking.numerics import distance
 
 MAX_PEAKS = 4
 _CELLS, _CELLS_A_STEP = 512, 32
+_WORTH_DOUBTING = 0.3  # a peak's chance
 _WEAKEST = 0.06  # of the strongest peak's height
 _NOTHING, _CENTRE = np.zeros(0, np.int64), np.zeros(3)
 
-# One listener's measurement of one source.
+# One subarray's measurement of one source.
 PEAK = np.dtype(
     [
         ("point", "f8", 3),  # in its grid's coordinates
         ("sigma", "f8"),
         ("chance", "f8"),  # that it is a source, and not an echo or noise; 0 in an unused entry
-        ("signature", "f4", _CELLS),  # unit vector: where in time and frequency its votes lay
+        ("signature", "f4", _CELLS),  # unit vector: where in time and frequency its spectrum lay
         ("has_signature", "?"),
     ],
     align=True,
@@ -30,41 +32,51 @@ PEAK = np.dtype(
 
 
 class PeakFinder:
-    """Fills `peaks`, which has `MAX_PEAKS` entries, with one listener's strongest first."""
+    """Fills `peaks`, which has `MAX_PEAKS` entries, with one subarray's strongest first."""
 
     def __init__(self, grid: Grid, errors: ErrorModel, peaks: Records) -> None:
         self._constants = (grid.points, grid.neighbours, _facts(grid), *errors.layers, peaks)
+        self._points, self._chances = peaks["point"], peaks["chance"]
 
-    def __call__(self, votes: Votes, steps: int = 1) -> Floats:
-        """What each row of votes, gathered over `steps`, gave each peak found: (peak, row)."""
-        bands = _NOTHING if votes.bands is None else votes.bands
-        times = _NOTHING if votes.times is None else votes.times
-        return _find(votes.scores, bands, times, steps, *self._constants)
+    def __call__(self, spectrum: SpatialSpectrum, steps: int = 1) -> Floats:
+        """What each row of spectrum, gathered over `steps`, gave each peak found: (peak, row)."""
+        bands = _NOTHING if spectrum.bands is None else spectrum.bands
+        times = _NOTHING if spectrum.times is None else spectrum.times
+        shares = _find(spectrum.scores, bands, times, steps, *self._constants)
+        if steps == 1 and spectrum.background is not None:
+            _drop_rattles(bands, shares, self._points, self._chances, *spectrum.background)
+        return shares
 
 
 class Peak(NamedTuple):
-    """A `PEAK` with the votes behind it, for work outside the loop."""
+    """A `PEAK` with the spectrum behind it, for work outside the loop."""
 
     point: Floats
     sigma: float
     chance: float
-    votes: Votes
+    spectrum: SpatialSpectrum
     shares: Floats  # (row,) what each row gave it
 
 
-def find_peaks(grid: Grid, votes: Votes, errors: ErrorModel, steps: int) -> list[Peak]:
-    """The peaks of votes gathered over `steps`, strongest first."""
+def find_peaks(grid: Grid, spectrum: SpatialSpectrum, errors: ErrorModel, steps: int) -> list[Peak]:
+    """The peaks of spectrum gathered over `steps`, strongest first."""
     peaks = np.zeros(MAX_PEAKS, PEAK)
     return [
-        Peak(peak["point"], peak["sigma"], peak["chance"], votes, shares)
-        for shares, peak in zip(PeakFinder(grid, errors, peaks)(votes, steps), peaks, strict=False)
+        Peak(peak["point"], peak["sigma"], peak["chance"], spectrum, shares)
+        for shares, peak in zip(
+            PeakFinder(grid, errors, peaks)(spectrum, steps), peaks, strict=False
+        )
     ]
 
 
-def describe_peaks(grid: Grid, votes: Votes, steps: int) -> tuple[Floats, Floats, Floats, Floats]:
+def describe_peaks(
+    grid: Grid, spectrum: SpatialSpectrum, steps: int
+) -> tuple[Floats, Floats, Floats, Floats]:
     """Each peak's point, its `TRAITS`, its share of each row, and its signature."""
-    bands, times = (_NOTHING if rows is None else rows for rows in (votes.bands, votes.times))
-    return _describe(votes.scores, bands, times, steps, grid.points, grid.neighbours, _facts(grid))
+    bands, times = (_NOTHING if rows is None else rows for rows in (spectrum.bands, spectrum.times))
+    return _describe(
+        spectrum.scores, bands, times, steps, grid.points, grid.neighbours, _facts(grid)
+    )
 
 
 def _facts(grid: Grid) -> Floats:
@@ -233,3 +245,27 @@ def _skews(
             share = mass * max(0.0, 1 - squared / 0.5**2)
             wide, wide_mass = wide + share * outward, wide_mass + share
     return 50 * near / near_mass, 20 * wide / wide_mass
+
+
+@kernel
+def _drop_rattles(
+    bands: Ints,
+    shares: Floats,
+    points: Floats,
+    chances: Floats,
+    covariance: Floats,
+    mean_power: Floats,
+    steps: Ints,
+    wavenumbers: Floats,
+    offsets_m: Floats,
+    at_floor: Floats,
+) -> None:
+    for peak in range(len(shares)):
+        if chances[peak] > _WORTH_DOUBTING:
+            quiet = 0.0
+            for row in range(bands.size):
+                quiet += shares[peak, row] * (at_floor[bands[row]] - 0.5)
+            if quiet > 0:
+                point = points[peak].copy()
+                share = steadiness(covariance, mean_power, steps, wavenumbers, offsets_m, point)
+                chances[peak] *= share <= STEADY_SHARE

@@ -1,8 +1,9 @@
-"""Where a source can be, given looks at it: a cloud of weighted places.
+"""The position posterior, as a cloud of weighted places.
 
-A line array measures a cone, ranges are often unknown and heights always are, so the answer is
-seldom Gaussian. The best look's own cone is sampled with a fixed quasi-random set, and the sample
-is narrowed in rounds to where the other looks agree (adaptive importance sampling).
+A line array measures a cone, ranges are often unknown and heights always are, so the posterior is
+seldom Gaussian. The best DOA's own cone is sampled with a fixed quasi-random set, and the sample is
+narrowed in rounds to where the other measurements agree. That is adaptive importance sampling (Oh
+and Berger, 1992).
 """
 
 from statistics import NormalDist
@@ -11,28 +12,29 @@ import numpy as np
 
 from hearwhere.edge.conventions import Floats
 from hearwhere.edge.features.grid import PLACE_SCALE_M
-from hearwhere.edge.jit import kernel
-from hearwhere.edge.rig.model import Rig
-from hearwhere.edge.tracking.looks import (
+from hearwhere.edge.fusion.measurements import (
     AXES,
-    DELAY,
     KIND,
     LINE,
     ORIGIN,
     PLACE,
     POINT,
     PRECISION,
+    TDOA,
     likelihoods,
 )
-from hearwhere.edge.tracking.numerics import (
+from hearwhere.edge.fusion.numerics import (
     copy_into,
     covariation,
     quick_cos_sin,
     quick_exp,
     weighted_sum,
 )
+from hearwhere.edge.jit import kernel
+from hearwhere.edge.rig.model import Rig
 
 SAMPLES = 192  # for each side of a line
+OUTSIDE = 0.03  # the weight of a place outside the area, where one is allowed
 _ROUNDS, _ENOUGH, _FEWEST = 10, 30, 10  # the last two are effective sample sizes
 _WINDOW_SIGMAS = 4.5
 _NEAREST_M = 0.2
@@ -59,27 +61,29 @@ def rig_prior(rig: Rig, outside: float = 0.0) -> Floats:
 
 
 @kernel
-def anchor_of(looks: Floats) -> int:
-    """The look that confines the source most."""
+def anchor_of(measurements: Floats) -> int:
+    """The measurement that confines the source most."""
     best, most = 0, -1.0
-    for n in range(len(looks)):
-        kind, merit = looks[n, KIND], looks[n, PRECISION]
+    for n in range(len(measurements)):
+        kind, merit = measurements[n, KIND], measurements[n, PRECISION]
         if kind == LINE:
-            merit *= 1.001 - looks[n, AXES + 2] ** 2  # an upright line says nothing of azimuth
-        elif kind != DELAY:
+            merit *= (
+                1.001 - measurements[n, AXES + 2] ** 2
+            )  # an upright line says nothing of azimuth
+        elif kind != TDOA:
             merit *= 1000
-        if kind != DELAY and merit > most:
+        if kind != TDOA and merit > most:
             best, most = n, merit
     return best
 
 
 @kernel
-def sample_posterior(looks: Floats, prior: Floats) -> tuple[Floats, Floats, float]:
-    """Places (3, sample), weights that sum to 1, and the evidence for the looks.
+def sample_posterior(measurements: Floats, prior: Floats) -> tuple[Floats, Floats, float]:
+    """Places (3, sample), weights that sum to 1, and the evidence for the measurements.
 
     With a line as the anchor, the first `SAMPLES` lie in front of it and the rest behind.
     """
-    anchor = looks[anchor_of(looks)]
+    anchor = measurements[anchor_of(measurements)]
     sides = 2 if anchor[KIND] == LINE else 1
     places, weights = np.empty((3, sides * SAMPLES)), np.zeros(sides * SAMPLES)
     cubes, volumes = [_UNIFORM.copy() for _ in range(sides)], np.ones((sides, SAMPLES))
@@ -89,8 +93,8 @@ def sample_posterior(looks: Floats, prior: Floats) -> tuple[Floats, Floats, floa
             if settled[side]:
                 continue
             own, densities = _place(anchor, 1.0 - 2 * side, prior, cubes[side])
-            for look in looks:
-                densities *= likelihoods(look, own)
+            for measurement in measurements:
+                densities *= likelihoods(measurement, own)
             found = densities * volumes[side]
             total, size = _tally(found)
             settled[side] = not total > 0 or size >= _ENOUGH
@@ -102,7 +106,7 @@ def sample_posterior(looks: Floats, prior: Floats) -> tuple[Floats, Floats, floa
             if not settled[side]:
                 _narrow(cubes[side], densities if size < _FEWEST / 2 else found, volumes[side])
         # A side far behind is given up, but not before it has had its chances.
-        hopeless = totals.sum() * (1e-9, 1e-6, 1e-4)[min(turn, 2)] ** (1 + len(looks) / 20)
+        hopeless = totals.sum() * (1e-9, 1e-6, 1e-4)[min(turn, 2)] ** (1 + len(measurements) / 20)
         for side in range(sides):
             settled[side] |= totals[side] < hopeless
         if settled[0] and settled[-1]:

@@ -1,10 +1,12 @@
-"""The arrays' scores laid on one plan of the rig's area, for people to look at."""
+"""The arrays' scores laid on one plan of the rig's area, for people to measurement at."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from hearwhere.edge.conventions import Floats
 from hearwhere.edge.features.grid import Grid, Kind
-from hearwhere.edge.methods.base import Votes
+from hearwhere.edge.methods.base import SpatialSpectrum
 from hearwhere.edge.rig.model import Rig
 
 _CELLS = 160
@@ -16,14 +18,14 @@ def plan_extent(rig: Rig) -> tuple[float, float, float, float]:
     return (*(rig.area_x or (low[0], high[0])), *(rig.area_y or (low[1], high[1])))
 
 
-def floor_map(rig: Rig, grids: list[Grid], votes: dict[int, Votes]) -> Floats:
-    """(y, x) at mouth height, from 0 to 1: the mean of each listener's scores, scaled alike."""
+def floor_map(rig: Rig, grids: Sequence[Grid], spectra: dict[int, SpatialSpectrum]) -> Floats:
+    """(y, x) at mouth height, from 0 to 1: the mean of each subarray's scores, scaled alike."""
     west, east, south, north = plan_extent(rig)
     xs, ys = np.meshgrid(np.linspace(west, east, _CELLS), np.linspace(south, north, _CELLS))
     places = np.stack([xs, ys, np.full_like(xs, np.mean(rig.talker_heights))], axis=-1)
     total = np.zeros((_CELLS, _CELLS))
-    for sensor, own in votes.items():
-        grid, scores = grids[sensor], own.scores.sum(axis=0)
+    for subarray, own in spectra.items():
+        grid, scores = grids[subarray], own.scores.sum(axis=0)
         scores = (scores - scores.min()) / (np.ptp(scores) + 1e-20)
         points = grid.coordinates(places)
         if grid.kind == Kind.LINE:
@@ -31,4 +33,4 @@ def floor_map(rig: Rig, grids: list[Grid], votes: dict[int, Votes]) -> Floats:
         else:
             squares = (grid.points**2).sum(axis=1)
             total += [scores[(squares - 2 * row @ grid.points.T).argmin(axis=1)] for row in points]
-    return total / max(len(votes), 1)
+    return total / max(len(spectra), 1)

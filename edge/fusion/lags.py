@@ -1,6 +1,6 @@
 """Choosing, among the peaks of correlations between arrays, the lags of the direct path.
 
-A pair's lag is how much later its first listener hears, in samples times `FINE`.
+A pair's lag is how much later its first subarray hears, in samples times `FINE`.
 """
 
 import math
@@ -8,9 +8,9 @@ import math
 import numpy as np
 
 from hearwhere.edge.conventions import Floats, Ints, Records
+from hearwhere.edge.fusion.measurements import COLUMNS, predicted, tdoa_measurement
+from hearwhere.edge.fusion.numerics import copy_into, covariation, ranking, weighted_sum
 from hearwhere.edge.jit import kernel
-from hearwhere.edge.tracking.looks import COLUMNS, delay_look, expected
-from hearwhere.edge.tracking.numerics import copy_into, covariation, ranking, weighted_sum
 
 FINE = 4
 _CANDIDATES, _HYPOTHESES, _BEAM = 6, 3, 7
@@ -19,7 +19,7 @@ _TRUST, _CHANCE_HEIGHT = 3.0, 3.0
 _CLOSE, _CAUTION = 4.0, 1.5
 _RANK, _MERIT, _LAGS = 0, 1, 2  # a hypothesis; a lag is NaN where it takes none
 
-# Two listeners. Their correlation is in pieces, one for each difference in hops, about `middle`.
+# Two subarrays. Their correlation is in pieces, one for each difference in hops, about `middle`.
 LINK = np.dtype([("middle", "i8"), ("hops", "i8"), ("span_m", "f8"), ("placement_m", "f8")])
 
 
@@ -39,12 +39,12 @@ def choose_lags(
     Lags around a loop of arrays must sum to zero, so every further pair checks the choice.
     """
     pairs = _pairs(energies, devices, links)
-    means, covariance = _foreseen(pairs, origins, a_lag_m, places, weights)
+    means, covariance = _predicted_lags(pairs, origins, a_lag_m, places, weights)
     beam = np.full((1, _LAGS + len(pairs)), np.nan)
     beam[0, _RANK] = beam[0, _MERIT] = 0
     for index in range(len(pairs)):
-        sensor, reference = pairs[index, 0], pairs[index, 1]
-        curve = _curve(pieces, links, sensor, reference)
+        subarray, reference = pairs[index, 0], pairs[index, 1]
+        curve = _curve(pieces, links, subarray, reference)
         peaks = _best_lags(curve, means[index], math.sqrt(covariance[index, index]))
         grown = _repeated(beam, 1 + len(peaks))
         for row in range(len(beam), len(grown)):
@@ -60,8 +60,8 @@ def choose_lags(
             own[_LAGS + index] = lag
             _credit(own, _log_odds(height), -0.5 * (lag - mean) ** 2 / variance)
         for other in range(index):
-            if pairs[other, 1] == reference and links[sensor, pairs[other, 0]].hops >= 0:
-                curve = _curve(pieces, links, sensor, pairs[other, 0])
+            if pairs[other, 1] == reference and links[subarray, pairs[other, 0]].hops >= 0:
+                curve = _curve(pieces, links, subarray, pairs[other, 0])
                 for own in grown[len(beam) :]:
                     lag = own[_LAGS + index] - own[_LAGS + other]
                     if not np.isnan(lag):
@@ -80,7 +80,7 @@ def choose_lags(
 
 @kernel
 def with_lags(
-    looks: Floats,
+    measurements: Floats,
     pairs: Ints,
     lags: Floats,
     links: Records,
@@ -88,9 +88,9 @@ def with_lags(
     a_lag_m: float,
     blur_m: float,
 ) -> Floats:
-    """`looks`, and a look for each lag. The source may have moved by `blur_m` since."""
-    more, count = np.empty((len(looks) + len(pairs), COLUMNS)), len(looks)
-    copy_into(more.ravel(), looks.ravel())
+    """`measurements`, and a TDOA for each lag. The source may have moved by `blur_m` since."""
+    more, count = np.empty((len(measurements) + len(pairs), COLUMNS)), len(measurements)
+    copy_into(more.ravel(), measurements.ravel())
     for index in range(len(pairs)):
         further_m = lags[index] * a_lag_m
         if not np.isnan(further_m):
@@ -98,7 +98,9 @@ def with_lags(
             link = links[first, second]
             moved_m = blur_m * min(1.0, link.span_m / 2)
             sigma_m = np.sqrt(link.placement_m**2 + (_SPEED_ERROR * further_m) ** 2 + moved_m**2)
-            copy_into(more[count], delay_look(origins[first], origins[second], further_m, sigma_m))
+            copy_into(
+                more[count], tdoa_measurement(origins[first], origins[second], further_m, sigma_m)
+            )
             count += 1
     return more[:count]
 
@@ -107,12 +109,12 @@ def with_lags(
 def _pairs(energies: Floats, devices: Ints, links: Records) -> Ints:
     pairs, count = np.empty((energies.size, 2), np.int64), 0
     loudest = np.full(devices.max() + 1, -1)
-    for sensor in ranking(energies):
-        reference = loudest[devices[sensor]]
+    for subarray in ranking(energies):
+        reference = loudest[devices[subarray]]
         if reference < 0:
-            loudest[devices[sensor]] = sensor
-        elif energies[sensor] > 0 and links[sensor, reference].hops >= 0:
-            pairs[count, 0], pairs[count, 1], count = sensor, reference, count + 1
+            loudest[devices[subarray]] = subarray
+        elif energies[subarray] > 0 and links[subarray, reference].hops >= 0:
+            pairs[count, 0], pairs[count, 1], count = subarray, reference, count + 1
     return pairs[:count]
 
 
@@ -137,15 +139,15 @@ def _log_odds(height: float) -> float:
 
 
 @kernel
-def _foreseen(
+def _predicted_lags(
     pairs: Ints, origins: Floats, a_lag_m: float, places: Floats, weights: Floats
 ) -> tuple[Floats, Floats]:
     """The mean and covariance of the lags that bearings foresee, with room for their errors."""
     paths, means = np.empty((len(pairs), weights.size)), np.empty(len(pairs))
     covariance = np.empty((len(pairs), len(pairs)))
     for row in range(len(pairs)):
-        look = delay_look(origins[pairs[row, 0]], origins[pairs[row, 1]], 0.0, 1.0)
-        copy_into(paths[row], expected(look, places)[0])
+        measurement = tdoa_measurement(origins[pairs[row, 0]], origins[pairs[row, 1]], 0.0, 1.0)
+        copy_into(paths[row], predicted(measurement, places)[0])
         means[row] = weighted_sum(paths[row], weights) / a_lag_m
         for column in range(row + 1):
             shared = _CAUTION * covariation(paths[row], paths[column], weights) / a_lag_m**2

@@ -1,20 +1,20 @@
 """Deciding which peaks, from different arrays, are one source.
 
 Bearings that cross are not enough: any two do. They must also have heard the same sound, which
-shows as votes from the same times and frequencies.
+shows as spectrum from the same times and frequencies.
 """
 
 import numpy as np
 
 from hearwhere.edge.conventions import Floats, Ints, Record, Records
+from hearwhere.edge.fusion.measurements import KIND, LINE, likelihoods, measurement_at, over_random
+from hearwhere.edge.fusion.numerics import ranking
+from hearwhere.edge.fusion.peaks import MAX_PEAKS
+from hearwhere.edge.fusion.posterior import sample_posterior
 from hearwhere.edge.jit import kernel
 from hearwhere.edge.rig.schema import MAX_MICS
-from hearwhere.edge.tracking.looks import KIND, LINE, likelihoods, look_at, over_random
-from hearwhere.edge.tracking.numerics import ranking
-from hearwhere.edge.tracking.peaks import MAX_PEAKS
-from hearwhere.edge.tracking.posterior import sample_posterior
 
-MAX_SENSORS = MAX_MICS // 2
+MAX_SUBARRAYS = MAX_MICS // 2
 MAX_DETECTIONS = 15
 _FAINTEST = 0.04  # chance below which a peak is not worth trying
 _FAINTEST_LEAD = 0.15
@@ -25,15 +25,15 @@ _SAME_SOUND, _SOUND_WEIGHT = 0.45, 5.0
 DETECTION = np.dtype(
     [
         ("chance", "f8"),
-        ("lead", "i8"),  # the listener that is surest of it
-        ("ranks", "i8", MAX_SENSORS),  # which peak of each listener it is, or -1
+        ("lead", "i8"),  # the subarray that is surest of it
+        ("ranks", "i8", MAX_SUBARRAYS),  # which peak of each subarray it is, or -1
     ]
 )
 
 
 @kernel
-def fuse(peaks: Records, blanks: Floats, prior: Floats, detections: Records) -> int:
-    """Group peaks (listener, rank) into `detections`, likeliest first; return how many."""
+def group_peaks(peaks: Records, models: Floats, prior: Floats, detections: Records) -> int:
+    """Group peaks (subarray, rank) into `detections`, likeliest first; return how many."""
     count, chances, group_chances = 0, np.empty(peaks.size), np.empty(MAX_DETECTIONS)
     for index in range(peaks.size):
         chances[index] = peaks[index // MAX_PEAKS, index % MAX_PEAKS].chance
@@ -44,7 +44,7 @@ def fuse(peaks: Records, blanks: Floats, prior: Floats, detections: Records) -> 
         found.lead, found.chance, found.ranks[:] = index // MAX_PEAKS, chances[index], -1
         found.ranks[found.lead], chances[index] = index % MAX_PEAKS, 0
         if len(peaks) > 1:
-            support = _add_companions(found, peaks, chances, blanks, prior)
+            support = _add_companions(found, peaks, chances, models, prior)
             # Arrays share a room's echoes and a talker's quirks, so they are not independent.
             odds = found.chance / (1.001 - found.chance) * min(support, 10.0) ** 0.7
             found.chance = odds / (1 + odds)
@@ -66,7 +66,7 @@ def _odds(lead: Record, peak: Record) -> float:
 
 @kernel
 def _add_companions(
-    found: Record, peaks: Records, chances: Floats, blanks: Floats, prior: Floats
+    found: Record, peaks: Records, chances: Floats, models: Floats, prior: Floats
 ) -> float:
     """Take the free peaks that agree at the lead's best place; return how well, on average."""
     others = [n for n in range(chances.size) if chances[n] > _FAINTEST]
@@ -74,17 +74,17 @@ def _add_companions(
     if not others:
         return _MISSED
     lead = peaks[found.lead, found.ranks[found.lead]]
-    look = look_at(blanks[found.lead], lead.point[:], np.hypot(lead.sigma, _SLACK))
-    places, weights, _ = sample_posterior(look.reshape(1, -1), prior)
+    measurement = measurement_at(models[found.lead], lead.point[:], np.hypot(lead.sigma, _SLACK))
+    places, weights, _ = sample_posterior(measurement.reshape(1, -1), prior)
     ratios = np.full((len(peaks), weights.size), _MISSED)
     choices: Ints = np.full((len(peaks), weights.size), -1)
     for index in others:
-        sensor, rank = divmod(index, MAX_PEAKS)
-        peak = peaks[sensor, rank]
+        subarray, rank = divmod(index, MAX_PEAKS)
+        peak = peaks[subarray, rank]
         sigma = np.hypot(peak.sigma, _SLACK)
-        top = _odds(lead, peak) * over_random(sigma, blanks[sensor, KIND] == LINE)
-        fits = likelihoods(look_at(blanks[sensor], peak.point[:], sigma), places)
-        best, choice = ratios[sensor], choices[sensor]
+        top = _odds(lead, peak) * over_random(sigma, models[subarray, KIND] == LINE)
+        fits = likelihoods(measurement_at(models[subarray], peak.point[:], sigma), places)
+        best, choice = ratios[subarray], choices[subarray]
         for n in range(weights.size):
             choice[n] = rank if top * fits[n] > best[n] else choice[n]
             best[n] = max(best[n], top * fits[n])
@@ -92,8 +92,8 @@ def _add_companions(
         for n in range(weights.size):
             weights[n] *= best[n] / _MISSED
     likeliest = np.argmax(weights)
-    for sensor in range(len(peaks)):
-        rank = choices[sensor, likeliest]
+    for subarray in range(len(peaks)):
+        rank = choices[subarray, likeliest]
         if rank >= 0:
-            found.ranks[sensor], chances[sensor * MAX_PEAKS + rank] = rank, 0
+            found.ranks[subarray], chances[subarray * MAX_PEAKS + rank] = rank, 0
     return float(_MISSED * weights.sum() ** (1 / (len(peaks) - 1)))

@@ -1,0 +1,1 @@
+"""From spatial spectra to detections, and from DOAs and TDOAs to a position."""
