@@ -123,7 +123,7 @@ def with_nan(path):
     [
         ("missing.wav", lambda path: None, "No such file"),
         ("text.wav", lambda path: path.write_text("hello"), "not audio"),
-        ("headless.raw", lambda path: path.write_bytes(bytes(800)), "not audio"),
+        ("headless.raw", lambda path: path.write_bytes(bytes(800)), "has no header"),
         ("cut.wav", truncated, "truncated"),
         ("cut.rf64", truncated, "truncated"),
         ("cut.flac", truncated, "truncated"),

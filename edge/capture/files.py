@@ -39,7 +39,7 @@ def file_blocks(path: str | os.PathLike[str], rig: Rig) -> Generator[Block, None
 
 
 def _plain_blocks(path: str | os.PathLike[str], rig: Rig) -> Generator[Block, None, None]:
-    with open_audio(Path(path)) as sound:
+    with open_audio(Path(path), rig) as sound:
         if sound.channels != rig.width:
             raise InputError(
                 f"{path}: has {sound.channels} channels, but {rig.origin} describes {rig.width}. "

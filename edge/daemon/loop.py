@@ -80,7 +80,7 @@ def serve(
             if job.recording is not None:
                 blocks = stack.enter_context(closing(file_blocks(job.recording, rig)))
                 if job.poses is not None:
-                    blocks = with_poses(blocks, job.poses, job.recording, job.duration_s)
+                    blocks = with_poses(blocks, job.poses, job.recording, rig, job.duration_s)
             blocks = replayed(blocks or (), get_ready, job.real_time)
         try:
             _pump(blocks, localizer, outputs, job.duration_s, stack, stop)

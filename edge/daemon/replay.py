@@ -11,16 +11,17 @@ from hearwhere.edge.capture.block import Block
 from hearwhere.edge.capture.pose_file import read_poses
 from hearwhere.edge.conventions import RATE_HZ, STEP_S, STEP_SAMPLES
 from hearwhere.edge.errors import InputError
+from hearwhere.edge.rig.model import Rig
 from hearwhere.edge.tracking.poses import PoseTrack
 
 
 def with_poses(
-    blocks: Iterable[Block], poses: Path, recording: Path, duration_s: float | None
+    blocks: Iterable[Block], poses: Path, recording: Path, rig: Rig, duration_s: float | None
 ) -> Iterator[Block]:
     """Each block with the pose that a CSV file gives for its middle."""
     if recording.is_fifo():
         raise InputError(f"{recording}: is a pipe, but --poses needs its length. Give a file.")
-    with open_audio(recording) as sound:
+    with open_audio(recording, rig) as sound:
         audio_s = sound.frames / sound.samplerate
     track, samples = PoseTrack(), 0
     for pose in read_poses(poses, min(audio_s, duration_s or audio_s)):
