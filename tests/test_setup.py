@@ -138,6 +138,53 @@ def test_a_known_board_in_an_odas_file_brings_its_playback_channel(machine):
     assert imported(odas(square, (2, 3, 4, 5), 6)).playback_columns == ()
 
 
+def filtered(mics, direction, angle):
+    text = odas(mics, (1, 2, 3), 3).partition("  spatialfilters")[0]
+    cone = f"direction = {tuple(map(float, direction))}; angle = {angle};"
+    return imported(f"{text}spatialfilters = ({{ {cone} }});\n}};\n")
+
+
+@pytest.mark.parametrize(
+    ("mics", "direction", "angle", "masks"),
+    [
+        (TRIANGLE, (0.26, 0, 0.97), (40, 50), []),  # it holds the zenith, and so every azimuth
+        (TRIANGLE, (1, 0, 0), (20, 30), [(25, 335)]),
+        # A cone of half-angle a at elevation e spans asin(sin a / cos e) each way.
+        (TRIANGLE, (0.966, 0, 0.259), (8, 12), [(10.4, 349.6)]),
+        (TRIANGLE, (0, 0.5, 0.866), (10, 20), [(121.2, 58.8)]),
+        (ROW, (0, 0.966, 0.259), (8, 12), [(100, 80)]),
+        (ROW, (0, 0, 1), (20, 30), [(115, 245), (295, 65)]),  # only the ends can be told apart
+        (ROW, (0, 0, 1), (80, 90), []),
+    ],
+)
+def test_a_spatial_filter_masks_the_azimuths_that_it_never_passes(
+    machine, mics, direction, angle, masks
+):
+    found = filtered(mics, direction, angle).masks_deg
+    assert_allclose(np.reshape(found, (-1, 2)), np.reshape(masks, (-1, 2)), atol=1.5)
+
+
+def test_a_talker_is_heard_inside_a_tilted_cone(machine):
+    filtered(TRIANGLE, (0.26, 0, 0.97), (40, 50))
+    audio = propagate(syllables(1), at(100, 1, z=1.5), TRIANGLE, speed=340) + hiss((3, 16000))
+    assert gap(locate(read_toml(Path("rig.toml")), audio)[0].azimuth_deg, 100) < 4
+
+
+def test_a_known_board_keeps_the_stream_that_odas_used(machine):
+    square = [(-0.032, 0.0, 0.0), (0.0, -0.032, 0.0), (0.032, 0.0, 0.0), (0.0, 0.032, 0.0)]
+    (device,) = imported(odas(square, (2, 3, 4, 5), 6)).devices
+    assert "board" in read_toml(Path("rig.toml"))["array"][0]
+    assert (device.rate_hz, device.format) == (48000, "S32_LE")
+    from_file = odas(source='type = "file";').replace("nBits = 32", "nBits = 24")
+    assert imported(from_file).devices[0].format == "S24_3LE"
+
+
+def test_an_included_file_is_read_in_its_place(machine):
+    head, mark, rest = odas().partition("mapping:")
+    Path("rest.cfg").write_bytes((mark + rest).replace("\n", "\r\n").encode("utf-8-sig"))
+    assert_allclose(imported(f'{head}  @include "rest.cfg"\n').mics, TRIANGLE)
+
+
 def test_microphones_in_one_place_are_left_out(machine):
     assert imported(odas([*TRIANGLE, TRIANGLE[0]], (1, 2, 3, 4))).columns.tolist() == [1, 2]
 

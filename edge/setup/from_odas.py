@@ -12,11 +12,13 @@ from hearwhere.edge.rig.checks import CLOSEST_M
 from hearwhere.edge.rig.load import build_rig
 from hearwhere.edge.rig.shape import distances, principal_axes
 from hearwhere.edge.setup.draft import ArrayDraft, Draft
-from hearwhere.edge.setup.odas_file import Cone, Interface, Microphone, OdasConfig, read_odas
+from hearwhere.edge.setup.odas_file import Cone, Interface, Microphone, OdasConfig, Raw, read_odas
 from hearwhere.edge.setup.survey import all_boards, survey
 
 _FORMATS = {16: "S16_LE", 24: "S24_LE", 32: "S32_LE"}
+_NEAR_LEVEL = 0.5  # the sine of an elevation
 _SAME_PLACE_M = 0.0006
+_LINE_SLIVER_DEG = 30  # a line resolves nothing narrower at its ends
 _ONE_SIDE_DEG = 150  # a narrower mask would hide a line's mirror image too
 
 
@@ -33,7 +35,8 @@ def draft_from_odas(path: Path, device: str | None = None) -> Draft:
     if device := device or _device(config.raw.interface, notes):
         table["device"] = device
     axes, spreads = principal_axes(places, np.eye(3))
-    turn = _turn(axes, spreads, filters, list(mics.values()))
+    heard = _heard(filters, list(mics.values()))
+    turn = _turn(axes, spreads, heard)
     if turn:
         places = places * ([1, -1, -1] if "roll_deg" in turn else [-1, -1, 1]) + 0.0
         notes.append("It is turned over, so that its front is the side that ODAS searched.")
@@ -42,14 +45,15 @@ def draft_from_odas(path: Path, device: str | None = None) -> Draft:
         notes += filter(None, [all_boards()[board].caution])
     else:
         table |= {"mics": places.tolist(), "channels": list(mics)}
-        table |= {"device_channels": config.raw.nChannels, "rate": config.raw.fS}
-        table |= {"format": _FORMATS[config.raw.nBits]} if config.raw.nBits in _FORMATS else {}
+        table["device_channels"] = config.raw.nChannels
+    table |= _stream(config.raw, notes)
     table |= {"position": [0.0, 0.0, 0.0], "yaw_deg": 0.0, **turn}
 
-    masks = _blind_sectors(filters, list(mics.values()))
-    if spreads[1] == 0 and any((end - start) % 360 < _ONE_SIDE_DEG for start, end in masks):
-        notes.append(f"ODAS ignored the azimuths {masks}. Add an [area] if you still want that.")
-        masks = []
+    if not len(heard):
+        notes.append("ODAS's spatial filters let no direction pass, so they are left out.")
+    elif np.abs(heard[:, 2]).min() > _NEAR_LEVEL:
+        notes.append("ODAS ignored level sounds. Masks have no elevation, so those are heard now.")
+    masks = _line_masks(heard, axes, notes) if spreads[1] == 0 else _blind_sectors(heard)
     speed = general.speedofsound.mu if general.speedofsound else None
     return Draft(str(path), [ArrayDraft(table, notes)], speed, masks)
 
@@ -109,32 +113,62 @@ def _same_board(channels: list[int], places: Floats, width: int) -> str | None:
     return None
 
 
-def _turn(
-    axes: Floats, spreads: Floats, filters: list[Cone], mics: list[Microphone]
-) -> dict[str, float]:
+def _stream(raw: Raw, notes: list[str]) -> dict[str, Any]:
+    """The rate and format, which a profile may leave open, and a headerless recording needs."""
+    if raw.nBits not in _FORMATS:
+        notes.append(f"There is no format with ODAS's {raw.nBits} bits, so the device's is used.")
+        return {"rate": raw.fS}
+    packed = raw.nBits == 24 and raw.interface.type == "file"  # ODAS reads three bytes a sample
+    return {"rate": raw.fS, "format": "S24_3LE" if packed else _FORMATS[raw.nBits]}
+
+
+def _turn(axes: Floats, spreads: Floats, heard: Floats) -> dict[str, float]:
     """The half turn, if any, that makes a line or a flat board face where ODAS listened."""
     front = axes[1] if spreads[1] == 0 else axes[2]
-    ahead, behind = _heard(np.array([front, -front]), filters, mics)
-    if spreads[2] > 0 or ahead or not behind:
+    areas, sides = np.hypot(heard[:, 0], heard[:, 1]), heard @ front
+    if spreads[2] > 0 or areas[sides > 0].sum() >= 0.5 * areas[sides < 0].sum():
         return {}
     return {"roll_deg" if abs(front[2]) > 0.1 else "yaw_deg": 180.0}
 
 
-def _blind_sectors(filters: list[Cone], mics: list[Microphone]) -> list[list[int]]:
-    azimuths, elevations = np.meshgrid(np.radians(np.arange(360)), np.radians([-30, 0, 30]))
-    level = np.cos(elevations)
-    directions = np.dstack([level * np.cos(azimuths), level * np.sin(azimuths), np.sin(elevations)])
-    heard = _heard(directions, filters, mics).any(axis=0)
+def _line_masks(heard: Floats, axes: Floats, notes: list[str]) -> list[list[int]]:
+    """A line measures only a direction's cone, and reports the level direction on it."""
+    along = heard @ axes[0]
+    across = np.copysign(np.sqrt(np.maximum(1 - along**2, 0)), heard @ axes[1])
+    level, mirrored = (np.c_[along, side * across] @ axes[:2] for side in (1, -1))
+
+    def wide_sectors(directions: Floats) -> list[list[int]]:
+        return [mask for mask in _blind_sectors(directions) if _width(mask) >= _LINE_SLIVER_DEG]
+
+    masks = wide_sectors(level)
+    if all(_width(mask) >= _ONE_SIDE_DEG for mask in masks):
+        return masks
+    if (on_both_sides := wide_sectors(np.vstack([level, mirrored]))) != masks:
+        notes.append(f"ODAS ignored the azimuths {masks}. Add an [area] if you still want that.")
+    return on_both_sides
+
+
+def _width(mask: list[int]) -> int:
+    return (mask[1] - mask[0]) % 360
+
+
+def _blind_sectors(directions: Floats) -> list[list[int]]:
+    """The azimuths at which nothing is heard, at any elevation."""
+    azimuths = np.degrees(np.arctan2(directions[:, 1], directions[:, 0])).round() % 360
+    heard = np.isin(np.arange(360), azimuths)
     starts, ends = (np.flatnonzero(~heard & np.roll(heard, step)) for step in (1, -1))
     return [[int(start), int(min(ends, key=lambda end: (end - start) % 360))] for start in starts]
 
 
-def _heard(directions: Floats, filters: list[Cone], mics: list[Microphone]) -> Bools:
-    """Whether all filters and two microphones pass each of (..., 3) directions at half gain."""
+def _heard(filters: list[Cone], mics: list[Microphone]) -> Floats:
+    """Of (direction, 3) a degree apart, those that all filters and two microphones pass by half."""
+    azimuths, elevations = np.radians(np.mgrid[0:360, -89.5:90]).reshape(2, -1)
+    level = np.cos(elevations)
+    directions = np.c_[level * np.cos(azimuths), level * np.sin(azimuths), np.sin(elevations)]
 
     def inside(cone: Cone) -> Bools:
         least = np.cos(np.radians(min(sum(cone.angle) / 2, 180))) * np.linalg.norm(cone.direction)
         return np.asarray(directions @ cone.direction >= least - 1e-9)
 
     by_pair = np.sum([inside(mic) for mic in mics], axis=0) >= 2
-    return np.asarray(np.all([by_pair, *map(inside, filters)], axis=0))
+    return np.asarray(directions[np.all([by_pair, *map(inside, filters)], axis=0)])
