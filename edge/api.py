@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from hearwhere.edge.capture.audio_file import RATES_HZ
 from hearwhere.edge.capture.block import Block
 from hearwhere.edge.capture.files import file_blocks
+from hearwhere.edge.capture.headings import HeadingWatch
 from hearwhere.edge.capture.live import live_blocks
 from hearwhere.edge.capture.steps import StepCutter
 from hearwhere.edge.conventions import RATE_HZ, Floats
@@ -66,14 +67,16 @@ class Hearing:
         self._localizer = Localizer(self.rig, self._method, keep_steady)
         self._cutter = StepCutter(self.rig.width, int(rate_hz))
         self._locator: Locator | None = None
+        self._headings = HeadingWatch()
         self._width, self._rate_hz, self._source = self.rig.width, int(rate_hz), ""
 
     def add_pose(self, time: float, x: float, y: float, yaw_deg: float) -> None:
         """Say where the rig is in a fixed frame, at Unix time under `listen` and otherwise at `t`.
 
-        Any thread may call this.
+        Any thread may call this. It raises `InputError` once headings are plainly not in degrees.
         """
         self._localizer.add_pose(time, x, y, yaw_deg)
+        self._headings.add(time, x, y, yaw_deg)
 
     def feed(self, frames: NDArray[Any], *, last: bool = False) -> list[Step]:
         """The steps that `frames` complete: one for each 64 ms, and with `last` for the rest.

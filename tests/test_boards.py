@@ -114,8 +114,8 @@ def kit_audio(board, seconds=1.5, azimuth=35):
     return audio + hiss(audio.shape, 1e-5, seed=5)
 
 
-def unrotated(board, audio):
-    unrotate = Unrotator(device_of(board=board).slots, 8, 16000, "kit")
+def unrotated(board, audio, **keys):
+    unrotate = Unrotator(device_of(board=board, **keys).slots, 8, 16000, "kit")
     blocks = np.array_split(audio.T.astype(np.float32), audio.shape[1] // 1000)
     return np.concatenate([unrotate(block) for block in blocks]).T
 
@@ -155,6 +155,22 @@ def test_a_slip_in_mid_stream_is_followed(board):
     assert_in_order(unrotated(board, np.hstack([audio, slipped(audio, 4)])), audio)
 
 
+@pytest.mark.parametrize(("board", "count"), [(KITS[0], 4), (KITS[1], 6)])
+@pytest.mark.parametrize("first", [2, 6])
+def test_a_rig_that_counts_the_channels_as_they_once_came_gets_its_microphones(board, count, first):
+    channels, audio = [(first + n) % 8 for n in range(count)], kit_audio(board)
+    rig = build_rig({"array": [{"board": board, "channels": channels}]})
+    assert rig.playback_columns == ((first + 6) % 8,)
+    for shift in range(8):
+        found = unrotated(board, slipped(audio, shift), channels=channels)
+        assert_in_order(found[rig.columns], audio)
+
+
+def test_channels_that_fit_no_rotation_are_refused():
+    with pytest.raises(InputError, match=r"\[0, 1, 2, 3\], or set rotates = false"):
+        device_of(board=KITS[0], device="mic", channels=[0, 2, 4, 6])
+
+
 def test_an_unknown_rotation_gives_silence_and_says_so(caplog):
     assert not unrotated(KITS[1], hiss((8, 64000), 0.01)).any()
     assert caplog.text.count("cannot yet tell") == 1
@@ -172,8 +188,12 @@ def test_an_overrun_starts_the_search_again(plug_in):
         assert stream.unrotator.shift is None
 
 
-def test_the_daemon_hears_a_rotated_kit_aright(plug_in, tmp_path):
-    plug_in(slipped(kit_audio(KITS[0], 30), 6), sample_format="S32_LE")
-    rig = save_rig(tmp_path, {"array": [{"board": KITS[0], "device": "mic"}]})
+@pytest.mark.parametrize(
+    ("keys", "shift"),
+    [({"board": KITS[0]}, 6), ({"board": KITS[1], "channels": [2, 3, 4, 5, 6, 7]}, 2)],
+)
+def test_the_daemon_hears_a_rotated_kit_aright(plug_in, tmp_path, keys, shift):
+    plug_in(slipped(kit_audio(keys["board"], 30), shift), sample_format="S32_LE")
+    rig = save_rig(tmp_path, {"array": [keys | {"device": "mic"}]})
     heard = [s for line in lines("run", rig, "--duration", 2) for s in line["sources"][:1]]
     assert gap(np.median([source["azimuth_deg"] for source in heard]), 35) < 3

@@ -114,6 +114,16 @@ FAULTS = {
     '[[array]]\nname = "a"': ["no microphones"],
     ULA + "[[mask]]\nazimuth_deg = [0, 360]": ["masks"],
     "": ["array is missing"],
+    ULA + "yaw_deg = 1.5708": ["yaw_deg is 1.5708", "radians", "yaw_deg = 90"],
+    ULA + "yaw_deg = -0.7853981633974483": ["yaw_deg", "radians", "= -45"],
+    ULA + "roll_deg = 3.14": ["roll_deg", "radians", "= 180"],
+    ULA + "roll_deg = 3.1415\nyaw_std_deg = 1": ["roll_deg", "radians", "= 180"],
+    ULA + "pitch_deg = 0.1745": ["pitch_deg", "radians", "= 10"],
+    ULA + "[[mask]]\nazimuth_deg = [-1.57, 1.57]": ["mask", "radians", "[-90, 90]"],
+    ULA + "[[mask]]\nazimuth_deg = [2.8, 3.5]": ["mask", "radians", "[160, 201]"],
+    3 * "[[array]]\nmics = [[0, 0, 0]]\n": ["one microphone", "in one [[array]]"],
+    ULA + "[[array]]\nmics = [0, 0.1, 0]": ["array[1] has one microphone"],
+    ULA.replace("count = 4", "count = 1"): ["has one microphone"],
 }
 
 
@@ -124,6 +134,21 @@ def test_a_fault_names_the_file_the_key_and_the_remedy(tmp_path, text):
         load_rig(tmp_path / "robot.toml")
     for word in ["robot.toml", *FAULTS[text]]:
         assert word in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "yaw_deg = 1.6\npitch_deg = 3\nroll_deg = -0.52",
+        "yaw_deg = 1.5634",
+        "yaw_deg = 3.14\nposition = [1.2043, 0.0, 0.5]",
+        "yaw_deg = -1.57\nyaw_std_deg = 0.3",
+        "[[mask]]\nazimuth_deg = [-2.5, 2.5]",
+    ],
+)
+def test_small_angles_in_degrees_are_not_taken_for_radians(tmp_path, keys):
+    (tmp_path / "rig.toml").write_text(ULA + keys)
+    assert load_rig(tmp_path / "rig.toml").arrays[0].rig_from_array[0, 0] > 0.99
 
 
 def test_a_file_from_windows_reads_the_same(tmp_path):

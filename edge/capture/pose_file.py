@@ -5,7 +5,8 @@ import logging
 import math
 from pathlib import Path
 
-from hearwhere.edge.errors import InputError
+from hearwhere.edge.capture.headings import PoseRow, check_headings
+from hearwhere.edge.errors import InputError, naming
 from hearwhere.edge.tables import read_table
 
 _log = logging.getLogger(__name__)
@@ -13,8 +14,6 @@ _log = logging.getLogger(__name__)
 _COLUMNS = ("t", "x", "y", "yaw_deg")
 _LONG_GAP_S = 1.5
 _FASTEST_M_S = 15.0
-
-PoseRow = tuple[float, float, float, float]
 
 
 def read_poses(path: Path, audio_s: float) -> list[PoseRow]:
@@ -47,6 +46,8 @@ def read_poses(path: Path, audio_s: float) -> list[PoseRow]:
             )
         if before[1:] != after[1:]:
             gaps.append((before[0], after[0]))
+    with naming(path):
+        check_headings(poses)
     start, end = max(gaps, key=lambda gap: gap[1] - gap[0], default=(0.0, 0.0))
     if end - start > _LONG_GAP_S:
         _log.warning(

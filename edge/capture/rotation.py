@@ -40,7 +40,7 @@ class Unrotator:
         self._reads = self._waited = 0
 
     def __call__(self, frames: Floats) -> Floats:
-        """Frames (sample, channel) in the profile's order."""
+        """Frames (sample, channel) in the rig's numbering."""
         self._reads += 1
         telling = len(frames) >= _FRAME // 2
         if telling and self.shift is not None and self._reads % _CHECK_EVERY == 0:
@@ -51,7 +51,8 @@ class Unrotator:
             self._search(frames)
         if self.shift is None:
             return np.zeros_like(frames)
-        return self._skew(np.roll(frames, -self.shift, axis=1))
+        frames = self._skew(np.roll(frames, -self.shift, axis=1))
+        return np.roll(frames, self._slots.offset, axis=1) if self._slots.offset else frames
 
     def _search(self, frames: Floats) -> None:
         self._costs = _MEMORY * self._costs + self._misfits(frames)

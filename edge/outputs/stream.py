@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import orjson
 
+from hearwhere.edge.capture.headings import HeadingWatch
 from hearwhere.edge.errors import InputError
 from hearwhere.edge.localizer import Step
 from hearwhere.edge.outputs.base import Context, Output
@@ -46,20 +47,27 @@ class Stream(Output):
         """See `Output`."""
         self._hub.close()
 
-    def _take(self, lines: list[bytes]) -> None:
+    def _take(self, lines: list[bytes], headings: HeadingWatch) -> None:
         if len(lines) > self._allowance:
             lines = [lines[0], lines[-1]]  # the first must be a pose too
         self._allowance -= len(lines)
-        for line in lines:
-            self._add_pose(*_pose(line))
+        for pose in map(_pose, lines):
+            try:
+                headings.add(*pose)
+            except InputError as error:  # its sender may never read the reply
+                _log.warning("Poses on --socket: %s", error)
+                raise
+            self._add_pose(*pose)
 
 
 class _Subscriber(Client):
     """The first bad line ends the connection, so a web page cannot slip a pose in as a POST."""
 
-    def __init__(self, connection: socket.socket, take: Callable[[list[bytes]], None]) -> None:
+    def __init__(
+        self, connection: socket.socket, take: Callable[[list[bytes], HeadingWatch], None]
+    ) -> None:
         super().__init__(connection)
-        self._take, self._partial = take, b""
+        self._take, self._partial, self._headings = take, b"", HeadingWatch()
 
     def received(self, data: bytes) -> None:
         *lines, self._partial = (self._partial + data).split(b"\n")
@@ -67,7 +75,7 @@ class _Subscriber(Client):
             if max(map(len, [*lines, self._partial])) > _LONGEST_LINE:
                 raise InputError(f"A line is over {_LONGEST_LINE} bytes. {_FORM}")
             if lines := list(filter(bytes.strip, lines)):
-                self._take(lines)
+                self._take(lines, self._headings)
         except InputError as error:
             self.send_last(orjson.dumps({"error": str(error)}, option=orjson.OPT_APPEND_NEWLINE))
             self.open = False  # one that only sends would never take the error, and so never know

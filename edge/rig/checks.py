@@ -1,10 +1,14 @@
 """Geometry that is well-formed but cannot be what the user meant."""
 
+import math
+from typing import Any
+
 import numpy as np
 
 from hearwhere.edge.errors import InputError
 from hearwhere.edge.rig.model import Rig
-from hearwhere.edge.rig.schema import MAX_MICS
+from hearwhere.edge.rig.radians import plain_radians
+from hearwhere.edge.rig.schema import MAX_MICS, ArrayKeys, MaskKeys
 from hearwhere.edge.rig.shape import distances, principal_axes
 
 CLOSEST_M = 0.003
@@ -12,7 +16,48 @@ _WIDEST_PART_M = 0.9  # a wider pair's delay would be a third of a frame
 _WIDEST_ARRAY_M = 12.0
 _FARTHEST_M = 100.0
 _HIGHEST_M = 20.0
+_NARROWEST_MASK_DEG = 2.0
 _UNITS = "Lengths are in metres: 26 mm is 0.026."
+
+
+def check_lone_microphones(arrays: Any) -> None:
+    """Refuse an `[[array]]` for each microphone. `arrays` has not been validated yet."""
+    for index, table in enumerate(arrays if isinstance(arrays, list) else []):
+        match table:
+            case {"mics": [_] | [int() | float(), int() | float(), int() | float()]} | {
+                "ula": {"count": 1}
+            }:
+                raise InputError(
+                    f"array[{index}] has one microphone, which cannot tell a direction. Put all "
+                    "the microphones of a device in one [[array]], with the [x, y, z] of each in "
+                    "its mics."
+                )
+
+
+def check_angles(table: ArrayKeys) -> None:
+    """Refuse radians in place of degrees."""
+    # Calibration writes two decimals, and so may really mean 1.57. It leaves these other traces.
+    measured = "yaw_std_deg" in table.model_fields_set or any(
+        round(length, 3) != length for length in table.position
+    )
+    for key in ("yaw_deg", "pitch_deg", "roll_deg"):
+        value = getattr(table, key)
+        if degrees := plain_radians(value, least_decimals=3 if measured else 2):
+            raise InputError(
+                f"array {table.name!r}: {key} is {value:g}, which is {degrees}° in radians. Write "
+                f"{key} = {degrees}, or {value:.1f} if you do mean so small an angle."
+            )
+
+
+def check_mask(mask: MaskKeys) -> None:
+    """Likewise. A sliver with fractions at its ends would mask nothing."""
+    start, end = ends = mask.azimuth_deg
+    sliver = abs(end - start) < _NARROWEST_MASK_DEG and (start % 1 or end % 1)
+    if max(map(abs, ends)) < math.tau + 0.01 and (sliver or any(map(plain_radians, ends))):
+        raise InputError(
+            f"mask.azimuth_deg is {list(ends)}, which is in radians. Write degrees: "
+            f"[{math.degrees(start):.0f}, {math.degrees(end):.0f}]."
+        )
 
 
 def check_geometry(rig: Rig) -> None:

@@ -8,11 +8,17 @@ from typing import Any
 import numpy as np
 
 from hearwhere.edge.conventions import RATE_HZ, Floats
-from hearwhere.edge.errors import InputError
+from hearwhere.edge.errors import InputError, naming
 from hearwhere.edge.rig.boards import load_board
-from hearwhere.edge.rig.checks import check_geometry
+from hearwhere.edge.rig.checks import (
+    check_angles,
+    check_geometry,
+    check_lone_microphones,
+    check_mask,
+)
 from hearwhere.edge.rig.model import Array, Device, Rig, Slots
 from hearwhere.edge.rig.schema import (
+    MAX_CHANNELS,
     RIG_VERSION,
     ArrayKeys,
     BoardKeys,
@@ -36,12 +42,12 @@ def build_rig(tables: dict[str, Any], origin: str = "rig") -> Rig:
             f"{origin}: version is {version}, but this hearwhere reads version {RIG_VERSION}. "
             "Correct it, or upgrade hearwhere."
         )
+    with naming(origin):
+        check_lone_microphones(tables.get("array"))
     keys = validate(RigKeys, tables, origin)
-    try:
+    with naming(origin):
         rig = _assemble(keys, origin)
         check_geometry(rig)
-    except InputError as error:
-        raise InputError(f"{origin}: {error}") from None
     return rig
 
 
@@ -63,6 +69,10 @@ def _assemble(keys: RigKeys, origin: str) -> Rig:
     if keys.speed_of_sound is not None and keys.temperature_c is not None:
         raise InputError("speed_of_sound and temperature_c are both given. Keep one.")
     tables = [_with_board(table, index) for index, table in enumerate(keys.array)]
+    for table in tables:
+        check_angles(table)
+    for mask in keys.mask:
+        check_mask(mask)
     names = [table.name for table in tables]
     for name in names:
         if names.count(name) > 1:
@@ -100,12 +110,14 @@ def _with_board(table: ArrayKeys, index: int) -> ArrayKeys:
     if table.mics is not None and table.ula is not None:
         raise InputError(f"array {filled['name']!r} has both mics and ula. Keep one.")
     if table.board is not None:
-        try:
+        with naming(f"array {filled['name']!r}"):
             board, given = load_board(table.board), set(table.model_fields_set)
-        except InputError as error:
-            raise InputError(f"array {filled['name']!r}: {error}") from None
         given |= {"mics", "ula"} if given & {"mics", "ula"} else set()
         filled |= {key: getattr(board, key) for key in HardwareKeys.model_fields.keys() - given}
+        if board.rotates and table.channels and filled.get("playback_channel") is not None:
+            offset = _numbering_offset(board, table.channels) or 0
+            filled["playback_channel"] += offset
+            filled["playback_channel"] %= board.device_channels or MAX_CHANNELS
         if table.channels is not None and filled.get("playback_channel") in table.channels:
             filled["playback_channel"] = None
     elif table.mics is None and table.ula is None:
@@ -167,14 +179,26 @@ def _device(sharing: list[ArrayKeys], channels: list[list[int]], first_column: i
         rate_hz=rate_hz,
         format=agreed("format"),
         mixer=tuple(mixer.items()),
-        slots=_slots(board, width, label) if agreed("rotates") else None,
+        slots=_slots(board, width, used, sharing[0].device) if agreed("rotates") else None,
         firmware=board.firmware if board else "",
         caution=board.caution if board else "",
     )
 
 
-def _slots(board: BoardKeys | None, width: int, label: str) -> Slots | None:
+def _numbering_offset(board: BoardKeys, used: list[int]) -> int | None:
+    """How far the rig's channel numbers are rotated from the profile's; None if that is unclear.
+
+    Users count the channels of a rotating board as they once saw them arrive.
+    """
+    own = board.channels or range(len(_local_mics(board)))
+    width = board.device_channels or MAX_CHANNELS
+    fitting = [n for n in range(width) if all((channel - n) % width in own for channel in used)]
+    return fitting[0] if len(fitting) == 1 or 0 in fitting else None
+
+
+def _slots(board: BoardKeys | None, width: int, used: list[int], name: str | None) -> Slots | None:
     """From the profile, since the rig may use only some of the microphones."""
+    label = name or "the device"
     if board is not None and board.device_channels not in (None, width):
         return None  # another driver, or a recording of the microphones alone
     places = [] if board is None else _local_mics(board).tolist()
@@ -184,9 +208,15 @@ def _slots(board: BoardKeys | None, width: int, label: str) -> Slots | None:
         raise InputError(
             f"the rotation of {label} cannot be undone. That needs a board whose profile has "
             "more device_channels than microphones, and counts channels from 0; otherwise "
-            " set rotates = false."
+            "set rotates = false."
         )
-    return Slots(tuple(channels), tuple(map(tuple, places)), tuple(board.empty_channels))
+    if (offset := _numbering_offset(board, used)) is None and name is not None:
+        raise InputError(
+            f"the channels of {label} rotate, and {used} do not say which microphones are meant. "
+            f"Count them as the profile does, {list(channels)}, or set rotates = false."
+        )
+    empty = tuple(board.empty_channels)
+    return Slots(tuple(channels), tuple(map(tuple, places)), empty, offset or 0)
 
 
 def _array(table: ArrayKeys, device: int, columns: list[int]) -> Array:

@@ -19,6 +19,7 @@ class Slots:
     mics: tuple[int, ...]
     places: tuple[tuple[float, ...], ...]  # of those microphones
     empty: tuple[int, ...]
+    offset: int = 0  # the rig calls channel c of these c + offset
 
 
 @dataclass(frozen=True)

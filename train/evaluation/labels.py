@@ -8,6 +8,7 @@ from pathlib import Path
 
 from hearwhere.edge.atomic import replacing
 from hearwhere.edge.errors import InputError
+from hearwhere.edge.rig.radians import plain_radians
 from hearwhere.edge.tables import Row, read_table
 
 MACHINE = "machine"  # the name of a source that should not be reported
@@ -52,6 +53,9 @@ def read_labels(path: Path) -> dict[Path, list[Label]]:
         by_file.setdefault(recording, []).append(label)
     if len({label.start is None for labels in by_file.values() for label in labels}) > 1:
         raise InputError(f"{path}: only some rows have start and end. Give them in all or none.")
+    azimuths = {label.azimuth_deg for labels in by_file.values() for label in labels} - {0}
+    if azimuths and all(map(plain_radians, azimuths)):
+        raise InputError(f"{path}: azimuth_deg is in radians. Give degrees.")
     return by_file
 
 
