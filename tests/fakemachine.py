@@ -102,12 +102,12 @@ class Machine:
         for folder in ("sys", "proc", "dev"):
             shutil.rmtree(self.root / folder)
 
-    def add_mixer(self):
+    def add_mixer(self, jetpack=6):
         """The file in which every card's mixer notes what it is told."""
         library, journal = self.root / "fakemixer.so", self.write("mixer.txt")
         source = Path(__file__).with_name("fakemixer.c")
         words = ["gcc", "-shared", "-fPIC", "-DPIC", "-o", library, source, "-lasound"]
-        subprocess.run(words, check=True)
+        subprocess.run([*words, f"-DJETPACK{jetpack}"], check=True)
         body = f'type fakemixer; journal "{journal}"'
         self.configure(f'ctl_type.fakemixer.lib "{library}"\n')
         self.configure(HW.replace("KIND", "ctl").replace("BODY", body))

@@ -1,4 +1,6 @@
-/* Test-only ALSA mixer with the controls of a Jetson's I2S route. It appends each write to a file. */
+/* Test-only ALSA mixer with the controls of a Jetson's I2S route. It appends each write to a file.
+ * They are those of JetPack 6, or with -DJETPACK7 those of NVIDIA's tegra_mixer_control.c.
+ */
 #include <alsa/asoundlib.h>
 #include <alsa/control_external.h>
 
@@ -7,14 +9,19 @@ static const struct {
     long max;
 } controls[] = {
     {"ADMAIF1 Mux", {"None", "I2S1", "I2S2", "DMIC3"}},
+    {"I2S2 FSYNC Width", {0}, 255},
+    {"I2S2 Sample Rate", {0}, 192000},
+#ifdef JETPACK7
+    {"I2S2 Sample Channels", {0}, 16},
+    {"I2S2 Sample Bits", {0}, 32},
+#else
     {"I2S2 codec master mode", {"None", "cbm-cfm", "cbs-cfs", "cbm-cfs"}},
     {"I2S2 codec frame mode", {"None", "i2s", "dsp-a", "dsp-b"}},
     {"I2S2 Capture Audio Bit Format", {"None", "16", "24", "32"}},
     {"I2S2 Client Bit Format", {"None", "16", "24", "32"}},
-    {"I2S2 FSYNC Width", {0}, 255},
-    {"I2S2 Sample Rate", {0}, 192000},
     {"I2S2 Capture Audio Channels", {0}, 16},
     {"I2S2 Client Channels", {0}, 16},
+#endif
 };
 enum { COUNT = sizeof controls / sizeof *controls };
 static long values[COUNT];

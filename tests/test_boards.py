@@ -13,7 +13,8 @@ from fakemachine import RESPEAKER, machine_fixture, rows, slipped  # noqa: F401
 from numpy.testing import assert_allclose, assert_array_equal
 from physics import at, gap, hiss, record, save_rig, syllables
 
-from hearwhere.edge.capture.alsa import Absent, AlsaDevice, Overrun
+from hearwhere.edge.capture.alsa import AlsaDevice
+from hearwhere.edge.capture.pcm import Absent, Overrun
 from hearwhere.edge.capture.rotation import Unrotator
 from hearwhere.edge.errors import InputError
 from hearwhere.edge.rig.boards import SHIPPED_BOARDS, load_board

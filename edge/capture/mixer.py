@@ -8,11 +8,17 @@ _TIMEOUT_S = 5
 
 
 def set_controls(mixer: str, controls: tuple[tuple[str, str], ...]) -> bool:
-    """Set each (name, value) in order. False if the card is not there."""
-    for name, value in controls:
+    """Set each (name, value) in order. False if the card is not there.
+
+    A name that ends in `?` is passed over on a card that has no such control.
+    """
+    for key, value in controls:
+        name = key.removesuffix("?")
         status, shown, complaint = _amixer(mixer, "cset", f"name='{name}'", value)
         if status and "open error" in complaint:
             return False
+        if status and name != key and "Cannot find" in complaint:
+            continue
         if status:
             raise InputError(
                 f"{mixer}: cannot set the control {name!r}: {complaint}. Correct the rig's mixer "

@@ -5,7 +5,8 @@ import threading
 from contextlib import closing
 
 from hearwhere.edge.capture import clock
-from hearwhere.edge.capture.alsa import Absent, AlsaDevice, Overrun
+from hearwhere.edge.capture.alsa import AlsaDevice
+from hearwhere.edge.capture.pcm import Absent, Overrun
 from hearwhere.edge.capture.timeline import Timeline
 from hearwhere.edge.conventions import RATE_HZ, STEP_S, STEP_SAMPLES
 from hearwhere.edge.errors import HearwhereError

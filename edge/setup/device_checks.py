@@ -8,8 +8,9 @@ from contextlib import closing, suppress
 
 import numpy as np
 
-from hearwhere.edge.capture.alsa import AlsaDevice, Overrun
+from hearwhere.edge.capture.alsa import AlsaDevice
 from hearwhere.edge.capture.cards import Address, parse_address
+from hearwhere.edge.capture.pcm import Overrun
 from hearwhere.edge.conventions import STEP_S, Floats
 from hearwhere.edge.errors import HearwhereError
 from hearwhere.edge.machine import system_path
@@ -20,7 +21,7 @@ from hearwhere.edge.setup.plugged_in import draft_plugged_in
 from hearwhere.edge.setup.survey import Found, holder, survey, wrong_firmware
 
 _SOUND_SERVERS = ("pulseaudio", "pipewire", "wireplumber", "jackd")
-_CONVERTERS = ("default", "pulse", "pipewire", "plug", "sysdefault")
+_CONVERTERS = ("default", "plug", "sysdefault")
 _STALL_S = 3.0
 _RATE_FROM_S, _RATE_TOLERANCE = 1.5, 0.05
 
@@ -105,10 +106,11 @@ def _check_stream(
 ) -> Iterator[Finding]:
     name = str(device.name)
     with closing(AlsaDevice(device, origin)) as stream:
-        pieces, ends = _listen(stream, seconds)
+        pieces, ends, overruns = _listen(stream, seconds)
     counts = np.cumsum([len(piece) for piece in pieces])
+    buffer = f"a buffer of {1000 * stream.buffer_s:.0f} ms"
     if not pieces or counts[-1] < seconds * stream.rate_hz:
-        detail = "it opens, but its audio stops or keeps being lost."
+        detail = f"it opens, with {buffer}, but its audio stops or keeps being lost."
         remedy = f"Replug it, on a port of its own, and stop other heavy work. {device.firmware}"
         yield Finding("fail", "capture", name, detail, remedy.strip())
         return
@@ -120,7 +122,12 @@ def _check_stream(
             remedy = "Set the rig's rate to that, or correct the clock's settings in its mixer."
             yield Finding("fail", "capture", name, detail, remedy)
             return
-    yield Finding("ok", "capture", name, f"{device.width} channels at {stream.rate_hz} Hz.")
+    detail = f"{device.width} channels at {stream.rate_hz} Hz, with {buffer}"
+    if overruns:
+        remedy = "Stop other heavy work, or run it as the service, which has a higher priority."
+        yield Finding("warn", "capture", name, f"{detail}, which overran.", remedy)
+    else:
+        yield Finding("ok", "capture", name, f"{detail}.")
     if stream.unrotator is not None:
         if stream.unrotator.shift is None:
             remedy = "Make a sound while its loudspeaker is quiet, and check the rig's board."
@@ -132,15 +139,18 @@ def _check_stream(
     yield from check_channels(name, frames[len(frames) // 4 :], channels, device.firmware)
 
 
-def _listen(stream: AlsaDevice, seconds: float) -> tuple[list[Floats], Floats]:
-    """An unbroken stretch of frames, in pieces, and the time at which each piece ended."""
+def _listen(stream: AlsaDevice, seconds: float) -> tuple[list[Floats], Floats, int]:
+    """An unbroken stretch of frames in pieces, the time at which each ended, and the overruns.
+
+    It reads once a step, as the daemon does, so that it loses audio where the daemon would.
+    """
     pieces: list[Floats] = []
     ends: list[float] = []
     missing = wanted = seconds * stream.rate_hz
-    overruns, heard = 0, time.monotonic()
+    overruns, heard, most = 0, time.monotonic(), round(2 * STEP_S * stream.rate_hz)
     while missing > 0 and overruns < 5:
         try:
-            captured = stream.read(round(STEP_S * stream.rate_hz))
+            captured = stream.read(most)
         except Overrun:
             pieces, ends, missing, overruns, heard = [], [], wanted, overruns + 1, time.monotonic()
             continue
@@ -150,6 +160,6 @@ def _listen(stream: AlsaDevice, seconds: float) -> tuple[list[Floats], Floats]:
             missing, heard = missing - len(captured[0]), time.monotonic()
         elif time.monotonic() - heard > _STALL_S:
             break
-        if captured is None or len(captured[0]) < STEP_S * stream.rate_hz:
-            time.sleep(STEP_S / 2)
-    return pieces, np.array(ends)
+        if captured is None or len(captured[0]) < most:
+            time.sleep(STEP_S)
+    return pieces, np.array(ends), overruns

@@ -82,5 +82,7 @@ def holder(card: Card, pcm: int) -> str | None:
         return None
     # The owner is a thread, and a sound server's threads have names of their own.
     process = re.search(r"Tgid:\s*(\d+)", read_fact(system_path(f"proc/{owners[0][1]}/status")))
+    if process and "hearwhere.edge." in read_fact(system_path(f"proc/{process[1]}/cmdline")):
+        return "edge-localize"  # its relay
     name = process and read_fact(system_path(f"proc/{process[1]}/comm"))
     return name or f"process {owners[0][1]}"
