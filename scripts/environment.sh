@@ -1,6 +1,11 @@
-# Shared by the scripts beside it, which run from the repository's root.
+# Shared by the scripts beside it.
 
 export PIP_DISABLE_PIP_VERSION_CHECK=1
+
+refuse() {
+    echo "$1" >&2
+    exit 2
+}
 
 need_packages() {
     missing=
@@ -19,12 +24,34 @@ need_packages() {
     $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes $missing >/dev/null
 }
 
+need_python() {
+    python="${PYTHON:-python3}"
+    "$python" -c 'import sys; sys.exit(sys.version_info < (3, 10))' ||
+        refuse "hearwhere needs Python 3.10 or later, as JetPack 6 and Ubuntu 22.04 have."
+    "$python" -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
+}
+
 make_environment() {
     [ ! -x .venv/bin/pip ] || return 0
-    python="${PYTHON:-python3}"
-    "$python" -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
-    # A Jetson's TensorRT is installed for the system's Python only.
-    if [ -e /etc/nv_tegra_release ]; then shared=--system-site-packages; else shared=; fi
+    need_python
     echo "Installing into .venv" >&2
-    "$python" -m venv $shared .venv
+    "$python" -m venv .venv
+}
+
+# install_beside_system VENV CLONE PIP_ARGUMENTS...
+# TensorRT and ROS need a venv that sees the system's packages. While pip runs it does not, since
+# Ubuntu 22.04's setuptools and packaging break the build, and its old libraries would be kept.
+install_beside_system() {
+    folder="$1" pins="$2/firmware_cfg/jetpack6.txt" status=0
+    shift 2
+    need_python
+    if "$python" -c 'import sys; sys.exit(sys.version_info[:2] != (3, 10))'; then
+        set -- "$@" --constraint "$pins"
+    fi
+    echo "Installing into $folder" >&2
+    "$python" -m venv "$folder"
+    # Numba imports coverage where there is one, and fails on the system's old one.
+    "$folder/bin/pip" install --quiet "$@" 'coverage>=7.6.1' || status=$?
+    "$python" -m venv --system-site-packages --without-pip "$folder"
+    return "$status"
 }
