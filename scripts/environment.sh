@@ -41,6 +41,7 @@ make_environment() {
 # install_beside_system VENV CLONE PIP_ARGUMENTS...
 # TensorRT and ROS need a venv that sees the system's packages. While pip runs it does not, since
 # Ubuntu 22.04's setuptools and packaging break the build, and its old libraries would be kept.
+# --system-site-packages would also run their .pth files, which put apt's protobuf before ours.
 install_beside_system() {
     folder="$1" pins="$2/firmware_cfg/jetpack6.txt" status=0
     shift 2
@@ -50,8 +51,10 @@ install_beside_system() {
     fi
     echo "Installing into $folder" >&2
     "$python" -m venv "$folder"
+    link="$("$folder/bin/python" -c 'import site; print(site.getsitepackages()[0])')/system.pth"
+    rm -f "$link"
     # Numba imports coverage where there is one, and fails on the system's old one.
     "$folder/bin/pip" install --quiet "$@" 'coverage>=7.6.1' || status=$?
-    "$python" -m venv --system-site-packages --without-pip "$folder"
+    "$python" -c 'import site; print(*site.getsitepackages(), sep="\n")' >"$link"
     return "$status"
 }

@@ -15,6 +15,7 @@ from fakemachine import RESPEAKER, invoke, machine_fixture  # noqa: F401
 from physics import LINE, save_rig
 
 from hearwhere.edge.errors import HearwhereError, InputError
+from hearwhere.edge.inference.model_file import SHIPPED
 from hearwhere.edge.setup import service
 from hearwhere.edge.setup.service_files import UNIT, Service
 
@@ -76,15 +77,20 @@ def test_odd_paths_reach_the_daemon_as_they_were_typed(machine, tmp_path):
     assert re.findall(r"\tUser: (.*)", done.stdout) == ["hearwhere"]
 
 
-def test_the_units_command_listens_and_logs(machine, tmp_path):
+def test_the_units_command_listens_with_its_own_model_and_logs_for_the_group(machine, tmp_path):
     machine.add(1, **RESPEAKER)
-    install("--", "--duration", "0.2", arrays=ARRAYS[:1])
+    model = shutil.copy(SHIPPED / "direct-path.onnx", "mine.onnx")
+    options = ["--model", model, "--duration", "0.2", "--mcap", "/var/log/hearwhere/"]
+    install("--", *options, arrays=ARRAYS[:1])
+    Path(model).unlink()
     (line,) = re.findall(r"^ExecStart=(.*)", Path("image", UNIT).read_text(), re.M)
     words = [re.sub(r"^/", "image/", word) for word in shlex.split(line)[1:]]
     for folder in ("image/run/hearwhere", "image/var/log/hearwhere"):  # as systemd would
         Path(folder).mkdir(parents=True)
-    done = command("edge-localize", *words)
-    assert (done.returncode, done.stdout) == (0, "") and " runs on " in done.stderr
+    done = command("edge-localize", *words, umask=0o022)
+    assert (done.returncode, done.stdout) == (0, "") and "model.onnx runs on " in done.stderr
+    modes = {p.suffix: p.stat().st_mode & 0o777 for p in Path("image/var/log/hearwhere").iterdir()}
+    assert modes == {".jsonl": 0o640, ".mcap": 0o640} and "mine" not in line
     assert '"sources"' in Path("image/var/log/hearwhere/sources.jsonl").read_text()
 
 
@@ -175,7 +181,7 @@ def test_a_unit_of_the_users_own_is_left_alone(machine, tmp_path):
 
 
 def test_what_would_fail_at_every_boot_is_refused_now(machine):
-    for options in (["--no-such"], ["--log", "here.jsonl"], ["--model", "m.onnx"], ["extra"]):
+    for options in (["--no-such"], ["--log", "here.jsonl"], ["extra"]):
         assert install("--", *options).exit_code == 2
     for options in ("--record /a.wav", "--mcap /a.mcap", "--poses /a.csv", "--view x"):
         with pytest.raises(InputError, match=options.split()[0]):
@@ -189,13 +195,57 @@ def test_what_would_fail_at_every_boot_is_refused_now(machine):
         install("--user", "a\nUser=root")
     with pytest.raises(InputError, match="quote"):
         install(program='/opt/a"b/edge-localize')
+    with pytest.raises(InputError, match="PulseAudio"):
+        install(arrays=[{**LINE, "device": "pulse"}])
     assert not Path("image").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["--model=missing.onnx"], "No such file"),
+        (["--model", "rig.toml"], "not a hearwhere model"),
+        (["--model", SHIPPED / "fsgcc-cnn.onnx"], "--method fsgcc-cnn"),
+        (["--method", "sslide"], "another rig"),
+    ],
+)
+def test_a_model_that_would_not_load_is_refused_now(machine, options, words):
+    with pytest.raises(InputError, match=words):
+        install("--", *options)
+    assert not Path("image").exists()
+
+
+def test_installing_again_opens_earlier_logs_to_the_group(machine, tmp_path):
+    log = machine.write(tmp_path / "image/var/log/hearwhere/sources.jsonl")
+    log.chmod(0o600)
+    install()
+    assert log.stat().st_mode & 0o777 == 0o640
+
+
+@needs("systemd-analyze")
+def test_the_boot_does_not_wait_for_the_service_which_waits_for_the_gpu(machine):
+    install()
+    folder = Path("image", UNIT).parent.resolve()
+    words = ["systemd-analyze", "verify", "multi-user.target", "hearwhere.service"]
+    settings = {"SYSTEMD_UNIT_PATH": f"{folder}:", "SYSTEMD_LOG_LEVEL": "debug"}
+
+    def ordering():
+        dump = subprocess.run(words, capture_output=True, text=True, env=os.environ | settings)
+        unit = dump.stdout.partition("-> Unit hearwhere.service:")[2]
+        return set(re.findall(r"\t(Before|After|WantedBy): (\S+)", unit))
+
+    assert {("After", "nvpmodel.service"), ("WantedBy", "multi-user.target")} <= ordering()
+    assert ("Before", "multi-user.target") not in ordering()
+    unit = folder / "hearwhere.service"
+    unit.write_text(unit.read_text().replace("DefaultDependencies=no", ""))
+    assert ("Before", "multi-user.target") in ordering()
 
 
 def test_a_running_system_is_told_in_order(machine, tmp_path, monkeypatch):
     for name in ("systemd-sysusers", "udevadm", "systemctl"):
         machine.write(f"bin/{name}", f'#!/bin/sh\necho {name} "$1" >> calls\n').chmod(0o755)
     machine.write("etc/passwd")
+    machine.write("run/udev/control")
     monkeypatch.setenv("PATH", str(machine.root / "bin"))
     monkeypatch.setattr(service, "_is_live", lambda root: True)
     monkeypatch.setattr(service, "check_can_run", lambda program, user: None)

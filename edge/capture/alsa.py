@@ -16,7 +16,7 @@ from hearwhere.edge.errors import InputError
 from hearwhere.edge.rig.model import Device
 
 _SHORT_BUFFER_S = 4 * STEP_S  # less leaves too little slack for one read a step
-_SOUND_SERVERS = ("PulseAudio", "PipeWire")
+_SOUND_SERVERS = {"pulse": "PulseAudio", "pipewire": "PipeWire"}
 
 
 class AlsaDevice:
@@ -115,8 +115,9 @@ def refuse_sound_server(pcm_name: str) -> None:
     """A sound server grants any number of channels, and makes them up from those that it has."""
     with libasound.quiet():
         chain = libasound.plugin_chain(pcm_name)
-    for server in _SOUND_SERVERS:
-        if server in chain:
+    for own_name, server in _SOUND_SERVERS.items():
+        # A device cannot be opened while its server is out of reach, so its name counts too.
+        if server in chain or own_name == pcm_name.partition(":")[0]:
             raise InputError(
                 f"{pcm_name} goes through {server}, which remixes channels, so directions would be "
                 "wrong. Give the rig the card's own name, from `edge-localize devices`."

@@ -42,6 +42,9 @@ def _daemon_options(*left_out: str) -> Callable[[Command], Command]:
             metavar="MB",
             help="The cap on the MCAP files together.  [default: 500 live, none in replay]",
         ),
+        click.option(
+            "--group-readable", is_flag=True, help="Let the group read new log and MCAP files."
+        ),
         keep_steady_option,
         method_options,
     ]

@@ -40,6 +40,7 @@ class Job:
     outputs: Mapping[str, str] = field(default_factory=dict)  # names in the registry, to values
     log_mb: float | None = None
     mcap_mb: float | None = None
+    group_readable: bool = False
 
 
 def serve(
@@ -55,7 +56,8 @@ def serve(
     """
     localizer = Localizer(rig, method, job.keep_steady)
     live = job.recording is None and blocks is None
-    context = Context(rig, live or job.real_time, localizer.add_pose, job.log_mb, job.mcap_mb)
+    files = job.log_mb, job.mcap_mb, 0o640 if job.group_readable else 0o600
+    context = Context(rig, live or job.real_time, localizer.add_pose, *files)
     with Stop() as stop, ExitStack() as stack:
         if context.live:
             stack.enter_context(patient_messages())

@@ -22,6 +22,7 @@ class Context:
     add_pose: Callable[[float, float, float, float], None]
     log_mb: float | None = None  # as the user gave it
     mcap_mb: float | None = None  # likewise
+    file_mode: int = 0o600  # logs and MCAP files say where people are
 
     def part_bytes(self, cap_mb: float | None) -> float:
         """How large one file of a growing output may get, from the cap that the user gave."""

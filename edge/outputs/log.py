@@ -21,10 +21,11 @@ class Log(Output):
         self._path = Path(target).resolve() if Path(target).is_file() else Path(target)
         self._older = [Path(f"{self._path}.{n}") for n in range(1, PARTS)]
         self._part_bytes = context.part_bytes(context.log_mb)
+        self._mode = context.file_mode
         try:
             for path in self._older if self._part_bytes < math.inf else ():
                 check_is_log(path)
-            self._descriptor = open_log(self._path)
+            self._descriptor = open_log(self._path, self._mode)
         except FileExistsError as error:
             raise InputError(
                 f"{error.filename}: exists and is not a log. Give --log another name."
@@ -76,5 +77,5 @@ class Log(Output):
                 check_is_log(path)
             for n in range(last, 0, -1):
                 chain[n - 1].replace(chain[n])
-        self._descriptor, old = open_log(self._path), self._descriptor
+        self._descriptor, old = open_log(self._path, self._mode), self._descriptor
         os.close(old)

@@ -22,10 +22,10 @@ def check_is_log(path: Path) -> None:
         raise FileExistsError(errno.EEXIST, f"{path.name} exists and is not a log", path)
 
 
-def open_log(path: Path) -> int:
-    """A locked descriptor to append to. A new log is private: it says where people are."""
+def open_log(path: Path, mode: int) -> int:
+    """A locked descriptor to append to. `mode` is for a new file."""
     check_is_log(path)
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, mode)
     try:
         if stat.S_ISREG(os.fstat(descriptor).st_mode):
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -70,8 +70,8 @@ class Mcap(Output):
 
     def _start(self) -> None:
         self._path = self._parts.new_name() if self._in_folder else self._target
-        # It is private: it says where people are.
-        self._file = open(self._path, "xb", opener=lambda path, flags: os.open(path, flags, 0o600))  # noqa: SIM115
+        mode = self._context.file_mode
+        self._file = open(self._path, "xb", opener=lambda path, flags: os.open(path, flags, mode))  # noqa: SIM115
         part, flush_s = None, _REPLAY_FLUSH_S
         if self._part_bytes < math.inf:
             part, flush_s = self._parts.make_room((PARTS - 1) * self._part_bytes), _CAPPED_FLUSH_S

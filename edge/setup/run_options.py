@@ -1,11 +1,17 @@
 """Refusing now what `run` would refuse at every boot."""
 
 from collections.abc import Mapping
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from contextlib import suppress
+from multiprocessing import get_context
+from pathlib import Path
 from typing import Any
 
 from hearwhere.edge.errors import InputError
+from hearwhere.edge.methods.registry import DEFAULT_METHOD, load_method
 from hearwhere.edge.outputs.hub import parse_address, parse_port
 from hearwhere.edge.outputs.odas.links import Consumer
+from hearwhere.edge.rig.load import load_rig
 
 
 def check_run_options(given: Mapping[str, Any]) -> None:
@@ -24,3 +30,13 @@ def check_run_options(given: Mapping[str, Any]) -> None:
     for kind in ("tracked", "potential"):
         if (target := given[f"odas_{kind}"]) is not None:
             Consumer.parse(target, f"--odas-{kind}")
+    if given["model"] is not None or given["method"] != DEFAULT_METHOD:
+        # ONNX Runtime can crash an Orin that TensorRT serves well, so a crash is no verdict.
+        with ProcessPoolExecutor(1, get_context("spawn")) as child, suppress(BrokenExecutor):
+            child.submit(_try_method, given["rig_file"], given["method"], given["model"]).result()
+
+
+def _try_method(rig_file: Path, method: str, model: Path | None) -> None:
+    from hearwhere.edge.methods.base import Options
+
+    load_method(method, load_rig(rig_file), Options(model, "onnxruntime"))

@@ -17,12 +17,6 @@ from hearwhere.edge.setup.service_files import (
     write_files,
 )
 
-_RELOAD = (
-    ("udevadm", "control", "--reload"),
-    ("udevadm", "trigger", "--subsystem-match=sound", "--action=change"),
-    ("systemctl", "daemon-reload"),
-)
-
 
 def install(service: Service, root: Path) -> Iterator[str]:
     """Write the files and start the service, saying what was done."""
@@ -35,8 +29,8 @@ def install(service: Service, root: Path) -> Iterator[str]:
     else:
         yield f"{root} has no users yet: run `systemd-sysusers` once it is part of a system."
     if live:
-        for command in (*_RELOAD, ("systemctl", "restart", "--no-block", "hearwhere")):
-            _call(*command)
+        _reload(root)
+        _call("systemctl", "restart", "--no-block", "hearwhere")
         yield (
             "Started; the first start takes minutes. `journalctl -fu hearwhere` follows it, and "
             f"members of the group hearwhere can read /{LOG}."
@@ -51,8 +45,8 @@ def remove(root: Path) -> Iterator[str]:
     elif live:
         _call("systemctl", "stop", "hearwhere")
     yield from remove_files(root)
-    for command in _RELOAD if live else ():
-        _call(*command)
+    if live:
+        _reload(root)
 
 
 def check_can_run(program: Path, user: str) -> None:
@@ -88,6 +82,13 @@ def _is_live(root: Path) -> bool:
     if not Path("/run/systemd/system").is_dir():
         raise InputError("systemd is not running here. For an image, give its folder as --root.")
     return True
+
+
+def _reload(root: Path) -> None:
+    if (root / "run/udev/control").exists():  # a container has no udev of its own
+        _call("udevadm", "control", "--reload")
+        _call("udevadm", "trigger", "--subsystem-match=sound", "--action=change")
+    _call("systemctl", "daemon-reload")
 
 
 def _call(*command: str) -> None:

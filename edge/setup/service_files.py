@@ -3,12 +3,14 @@
 import itertools
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+import stat
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from hearwhere.edge.atomic import write_atomically
+from hearwhere.edge.capture.alsa import refuse_sound_server
 from hearwhere.edge.capture.cards import Address, parse_address
 from hearwhere.edge.errors import InputError
 from hearwhere.edge.rig.boards import SHIPPED_BOARDS, SYSTEM_BOARDS, board_path
@@ -42,6 +44,7 @@ class Service:
     user: str
     share_cards: bool
     options: tuple[str, ...]  # for `run`; they come last, so they win
+    inputs: Mapping[str, Path] = field(default_factory=dict)  # files that `run` reads, by option
 
 
 def plan_files(service: Service) -> dict[str, bytes]:
@@ -56,20 +59,25 @@ def plan_files(service: Service) -> dict[str, bytes]:
         )
     rig = load_rig(service.rig_file)
     arguments = ["run", f"/{RIG}", "--quiet", "--log", f"/{LOG}", "--socket", f"/{SOCKET}"]
+    arguments += ["--group-readable", *service.options]
     values = {**vars(service), "program": program, "cards": list(_cards(rig))}
     # The service cannot count on reading a home folder, so it gets copies.
     files = {RIG: service.rig_file.read_bytes()}
     for table in read_toml(service.rig_file)["array"]:
         if "board" in table and (profile := board_path(table["board"])).parent != SHIPPED_BOARDS:
             files[f"{SYSTEM_BOARDS}/{profile.name}"] = profile.read_bytes()
+    for option, original in service.inputs.items():
+        copy = Path(RIG).with_name(option.removeprefix("--") + original.suffix)
+        files[str(copy)] = original.read_bytes()
+        arguments += [option, f"/{copy}"]
     for path, template in _TEMPLATES.items():
-        text = render(f"service/{template}", arguments=[*arguments, *service.options], **values)
+        text = render(f"service/{template}", arguments=arguments, **values)
         files[path] = _MARK + text.encode()
     return files
 
 
 def write_files(root: Path, files: dict[str, bytes]) -> Iterator[str]:
-    """Write and enable, saying what was done. A rig or profile that differs is kept aside."""
+    """Write and enable, saying what was done. An earlier rig or model is kept aside."""
     with _changing(root):
         for name in _TEMPLATES:
             if _is_foreign(root / name):
@@ -84,6 +92,9 @@ def write_files(root: Path, files: dict[str, bytes]) -> Iterator[str]:
                 yield f"Kept the earlier {path.name} as {spare}"
             write_atomically(path, content)
             yield f"Wrote {path}"
+        for log in (root / LOG).parent.glob("*"):  # 0.2.0 kept them from the group
+            if not log.is_symlink():
+                log.chmod(log.stat().st_mode | stat.S_IRGRP)
         link = root / _WANTED
         link.parent.mkdir(exist_ok=True)
         if not link.is_symlink():
@@ -97,7 +108,7 @@ def is_installed(root: Path) -> bool:
 
 
 def remove_files(root: Path) -> Iterator[str]:
-    """Remove what `write_files` made, apart from the rig and its profiles."""
+    """Remove what `write_files` made, apart from the copies of the user's files."""
     with _changing(root):
         if not _is_foreign(root / UNIT):
             (root / _WANTED).unlink(missing_ok=True)
@@ -140,6 +151,9 @@ def _cards(rig: Rig) -> Iterator[dict[str, object]]:
         if address := parse_address(device.name):
             facts = {"index": index, "device": device, "arrays": names, "pcm": address.pcm}
             yield {**facts, "match": _udev_match(address)}
+        else:
+            with suppress(OSError):  # the computer that builds an image may have no libasound
+                refuse_sound_server(device.name)
 
 
 def _udev_match(address: Address) -> str:
