@@ -22,6 +22,7 @@ _SECTOR = math.radians(15)
 # A fit in few directions could be chance, so it must be closer, and fewer readings are tried.
 _SLACK_A_SECTOR, _MOST_SLACK = math.radians(1.5), math.radians(15)
 _BENT_SECTORS, _WINDING_SECTORS = 3, 6
+_RESTING_POSES = 10
 _SMOOTH_STEP = 0.6  # radians between poses
 
 _IN_DEGREES = "Give degrees: multiply it by 57.2958."
@@ -30,7 +31,7 @@ _IN_DEGREES = "Give degrees: multiply it by 57.2958."
 def check_headings(poses: Sequence[PoseRow], repeated: bool = False) -> None:
     """Raise `InputError` where that is plain. A `repeated` check asks for more, against chance."""
     _, x, y, yaws = np.array(poses).T
-    if (angle := _plain_angle(yaws, least_decimals=4 if repeated else 2)) is not None:
+    if (angle := _plain_angle(yaws, repeated)) is not None:
         degrees = plain_radians(angle)
         raise InputError(f"yaw_deg is {angle:g}, which is {degrees}° in radians. {_IN_DEGREES}")
     if _wraps_as_radians(yaws):
@@ -78,14 +79,15 @@ class HeadingWatch:
             check_headings(sorted(self._poses), repeated=True)
 
 
-def _plain_angle(yaws: Floats, least_decimals: int) -> float | None:
+def _plain_angle(yaws: Floats, repeated: bool) -> float | None:
     """The largest heading, if it is a right angle in radians, or all are round angles."""
     angles = sorted(np.unique(yaws[yaws != 0]).tolist(), key=abs, reverse=True)
-    if not angles:
+    # A robot that turns slowly passes through every number, but does not rest on these.
+    if not angles or (repeated and (yaws == angles[0]).sum() < _RESTING_POSES):
         return None
     precise = plain_radians(angles[0], least_decimals=4)
     right_angle = precise is not None and precise % 90 == 0
-    all_round = all(plain_radians(angle, least_decimals) for angle in angles)
+    all_round = all(plain_radians(angle, 4 if repeated else 2) for angle in angles)
     return angles[0] if right_angle or all_round else None
 
 
