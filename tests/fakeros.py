@@ -5,34 +5,31 @@ import threading
 from types import SimpleNamespace as Namespace
 
 
-class ExternalShutdownException(Exception):
-    pass
-
-
 class FakeRos:
     """`published` gets (topic, message), and `modules` go into `sys.modules`."""
 
     def __init__(self, **parameters):
         self.published, self.warnings = queue.SimpleQueue(), []
         self.latched, self.subscriptions = set(), {}
-        self.down = threading.Event()
+        self.down, self._woken = threading.Event(), threading.Semaphore(0)
         node = Namespace(
             declare_parameter=lambda name, value, _: Namespace(value=parameters.get(name, value)),
             create_publisher=self._publisher,
             create_subscription=lambda _, topic, call, qos: self.subscriptions.update(
                 {topic: call}
             ),
+            create_guard_condition=lambda call: Namespace(trigger=self._woken.release),
+            destroy_node=lambda: None,
             get_logger=lambda: Namespace(warning=self.warnings.append),
         )
         self.modules = {
             "rclpy": Namespace(
-                init=lambda: None,
+                init=self._init,
                 create_node=lambda name: node,
-                ok=lambda: not self.down.is_set(),
-                spin=self._spin,
-                try_shutdown=self.down.set,
+                spin_once=self._spin_once,
+                shutdown=self.down.set,
             ),
-            "rclpy.executors": Namespace(ExternalShutdownException=ExternalShutdownException),
+            "rclpy.signals": Namespace(SignalHandlerOptions=Namespace(NO="none")),
             "rclpy.qos": Namespace(
                 QoSProfile=Namespace,
                 DurabilityPolicy=Namespace(TRANSIENT_LOCAL="latched"),
@@ -57,6 +54,9 @@ class FakeRos:
             msg_type=kind, publish=lambda message: self.published.put((topic, message))
         )
 
-    def _spin(self, node):
-        self.down.wait()
-        raise ExternalShutdownException
+    def _init(self, signal_handler_options):
+        assert signal_handler_options == "none"  # or rclpy would shut down under the node
+
+    def _spin_once(self, node):
+        self._woken.acquire()
+        assert not self.down.is_set()

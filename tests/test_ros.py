@@ -3,7 +3,9 @@
 import contextlib
 import importlib
 import math
+import queue
 import re
+import signal
 import socket
 import subprocess
 import sys
@@ -217,7 +219,8 @@ def test_the_node_outlives_the_daemon_and_passes_odometry_to_it(tmp_path, monkey
         monkeypatch.setitem(sys.modules, name, module)
     node = importlib.import_module("hearwhere.edge.ros.node")
     del sys.modules[node.__name__]
-    (thread := threading.Thread(target=node.run_node, daemon=True)).start()
+    ending = queue.SimpleQueue()
+    (thread := threading.Thread(target=node.run_node, args=[ending], daemon=True)).start()
 
     def is_down(diagnostics):
         return diagnostics["status"][0]["level"] == b"\x02"
@@ -242,13 +245,38 @@ def test_the_node_outlives_the_daemon_and_passes_odometry_to_it(tmp_path, monkey
             daemon.stop()
         ros.until("/diagnostics", is_down)
     finally:
-        ros.down.set()
+        ending.put(None)
         thread.join(60)
-    assert not thread.is_alive()
+    assert not thread.is_alive() and ros.down.is_set()
 
     launch = ElementTree.parse(command("edge-ros", "--launch-file").stdout.strip())
     defaults = {arg.get("name"): arg.get("default") for arg in launch.iter("arg")}
     assert {p.get("name"): defaults[p.get("name")] for p in launch.iter("param")} == node.PARAMETERS
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_the_node_ends_quietly_on_a_signal(tmp_path, number):
+    script = (
+        "import sys, fakeros; ros = fakeros.FakeRos(socket=sys.argv.pop()); "
+        "sys.modules |= ros.modules; import atexit; "
+        "atexit.register(lambda: print(ros.down.is_set())); "
+        "from hearwhere.edge.cli.ros import main; main()"
+    )
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(address := str(tmp_path / "socket"))
+        server.listen()
+        server.settimeout(120)
+        node = subprocess.Popen(
+            [sys.executable, "-c", script, address],
+            cwd=Path(__file__).parent,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),  # even under nohup
+        )
+        with server.accept()[0]:
+            node.send_signal(number)
+            assert (node.communicate(timeout=120)[0], node.returncode) == ("True\n", 0)
 
 
 def test_the_node_imports_neither_numba_nor_numpy():

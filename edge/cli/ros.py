@@ -1,8 +1,11 @@
 """The entry point of `edge-ros`."""
 
+import queue
+
 import click
 
 from hearwhere.edge.cli.shell import SETTINGS, run_command
+from hearwhere.edge.daemon.stopping import call_on_signals
 
 
 @click.command(context_settings={**SETTINGS, "ignore_unknown_options": True})
@@ -21,9 +24,12 @@ def edge_ros(launch_file: bool, ros_arguments: tuple[str, ...]) -> None:
         return
     if ros_arguments[:1] not in ((), ("--ros-args",)):
         raise click.UsageError("Give parameters as in: --ros-args -p rig:=rig.toml")
+    ending: queue.SimpleQueue[object] = queue.SimpleQueue()
+    call_on_signals(lambda: ending.put(None))
+
     from hearwhere.edge.ros.node import run_node
 
-    run_node()
+    run_node(ending)
 
 
 def main() -> None:

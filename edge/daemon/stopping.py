@@ -10,7 +10,12 @@ _PATIENCE_S = 0.4
 
 def leave_on_signals() -> None:
     """For a command's start and end, when nothing is open that could be lost."""
-    _handle(lambda *_: os._exit(0))
+    call_on_signals(lambda: os._exit(0))
+
+
+def call_on_signals(action: Callable[[], object]) -> None:
+    """For a command that ends itself. `action` must be safe at any point of the main thread."""
+    _handle(lambda *_: action())
 
 
 class Stop:

@@ -1,7 +1,9 @@
 """The ROS 2 node. It is the only module that imports rclpy, and it only connects things."""
 
+import queue
 import threading
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 from hearwhere.edge.client import SERVICE_SOCKET
 from hearwhere.edge.errors import HearwhereError
@@ -11,8 +13,8 @@ from hearwhere.edge.ros.topics import FIXED_FRAME, LATCHED, RIG_FRAME, TF, TYPES
 
 try:
     import rclpy
-    from rclpy.executors import ExternalShutdownException
     from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
+    from rclpy.signals import SignalHandlerOptions
     from rosidl_runtime_py.set_message import set_message_fields
     from rosidl_runtime_py.utilities import get_message
 except ImportError as error:
@@ -29,10 +31,20 @@ PARAMETERS = {
 }
 
 
-def run_node() -> None:
-    """Publish until ROS shuts down. It reads its arguments from the command line."""
-    rclpy.init()
-    node = rclpy.create_node("hearwhere")
+def run_node(ending: queue.SimpleQueue[object]) -> None:
+    """Publish until something is put in `ending`. Arguments come from the command line."""
+    # rclpy's own handlers would shut its context down under a thread that is still using it.
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        node = rclpy.create_node("hearwhere")
+        _spin(node, _connect(node), ending)
+        node.destroy_node()
+    finally:
+        rclpy.shutdown()
+
+
+def _connect(node: Any) -> Bridge:
+    """Read the parameters, and make the publishers and the subscription."""
     any_type = get_message("rcl_interfaces/msg/ParameterDescriptor")(dynamic_typing=True)
     address, rig_file, rig_frame, fixed_frame = (
         str(node.declare_parameter(name, default, any_type).value)  # a port comes as a number
@@ -51,28 +63,32 @@ def run_node() -> None:
     }
 
     def publish(topic: str, fields: Fields) -> None:
-        if rclpy.ok():
-            message = publishers[topic].msg_type()
-            set_message_fields(message, fields)
-            publishers[topic].publish(message)
+        message = publishers[topic].msg_type()
+        set_message_fields(message, fields)
+        publishers[topic].publish(message)
 
     translator = Translator(rig, rig_frame, fixed_frame)
     bridge = Bridge(address, translator, publish, node.get_logger().warning)
     odometry = get_message("nav_msgs/msg/Odometry")
     node.create_subscription(odometry, "odom", bridge.take_odometry, qos_profile_sensor_data)
+    return bridge
 
-    def spin() -> None:
-        try:
-            with suppress(ExternalShutdownException):
-                rclpy.spin(node)
-        finally:
-            bridge.close()
 
-    spinner = threading.Thread(target=spin, daemon=True)
-    spinner.start()
-    try:
-        with suppress(KeyboardInterrupt):
-            bridge.run()
-    finally:
-        rclpy.try_shutdown()
-        spinner.join(1)
+def _spin(node: Any, bridge: Bridge, ending: queue.SimpleQueue[object]) -> None:
+    """Run ROS and the bridge side by side. A fault in either ends both, and is raised here."""
+    ended, wake_up = threading.Event(), node.create_guard_condition(lambda: None)
+
+    def take_messages() -> None:
+        while not ended.is_set():
+            rclpy.spin_once(node)
+
+    with ThreadPoolExecutor(2) as threads:
+        jobs = [threads.submit(take_messages), threads.submit(bridge.run)]
+        for job in jobs:
+            job.add_done_callback(ending.put)
+        ending.get()
+        ended.set()
+        wake_up.trigger()
+        bridge.close()
+    for job in jobs:
+        job.result()
