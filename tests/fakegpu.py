@@ -1,6 +1,7 @@
 """Enough of a GPU to run the TensorRT back end. Engines are really built, by TensorRT-RTX."""
 
 import ctypes
+import threading
 import types
 
 import numpy as np
@@ -17,7 +18,7 @@ class HostDriver:
     """CUDA's driver calls on host memory. Work queued on the stream runs only when synchronized."""
 
     def __init__(self, gpu):
-        self.gpu = gpu
+        self.gpu, self.threads = gpu, set()  # those with a current context
         self.memory, self.queue, self.recording = [], [], None
 
     def __getattr__(self, name):
@@ -29,6 +30,9 @@ class HostDriver:
 
     def enqueue(self, work):
         (self.queue if self.recording is None else self.recording).append(work)
+
+    def _cuCtxSetCurrent(self, context):
+        self.threads.add(threading.current_thread())
 
     def _cuDeviceGetName(self, size, device):
         return self.gpu.encode().ljust(size, b"\0")
@@ -59,12 +63,17 @@ class HostDriver:
         self.queue += graph
 
     def _cuStreamSynchronize(self, stream):
+        assert threading.current_thread() in self.threads
         while self.queue:
             self.queue.pop(0)()
 
 
-def tensorrt_on_host(model, gpu="Orin", version="10.3.0", accepts=lambda plan: True):
-    """The real builder, with ONNX Runtime standing in for the execution context."""
+def tensorrt_on_host(model, **options):
+    return TensorRtBackend(model, *stand_ins(model, **options))
+
+
+def stand_ins(model, gpu="Orin", version="10.3.0", accepts=lambda plan: True):
+    """TensorRT and the driver: the real builder, with ONNX Runtime as the execution context."""
     driver, addresses, network = HostDriver(gpu), {}, open_backend(model, "onnxruntime")
 
     def view(name, shape):
@@ -93,4 +102,4 @@ def tensorrt_on_host(model, gpu="Orin", version="10.3.0", accepts=lambda plan: T
     assert all(hasattr(real, name) for real, fake in pairs.items() for name in vars(fake))
     module = types.SimpleNamespace(**{**vars(trt), "Runtime": lambda logger: runtime})
     module.__version__ = version
-    return TensorRtBackend(model, module, driver)
+    return module, driver

@@ -12,7 +12,6 @@ from numpy.testing import assert_allclose
 from hearwhere.edge.errors import HearwhereError, InputError
 from hearwhere.edge.inference.backend import log_choices, open_backend
 from hearwhere.edge.inference.model_file import RECTIFIED_ZERO, SHIPPED, read_model
-from hearwhere.edge.inference.onnx_header import read_header
 from hearwhere.edge.inference.onnx_runtime import _unsigned
 from hearwhere.edge.inference.tensorrt_engine import build_engine
 
@@ -86,8 +85,25 @@ def test_the_header_is_what_onnx_reads(path):
     proto = onnx.load(path)
     ends = (proto.graph.input[0], proto.graph.output[0])
     shapes = [tuple(size.dim_value for size in end.type.tensor_type.shape.dim) for end in ends]
-    metadata = {entry.key.encode(): entry.value.encode() for entry in proto.metadata_props}
-    assert read_header(path.read_bytes()) == (metadata, *shapes)
+    made, cached = read_model(path), read_model(path)
+    assert made == cached and [made.input_shape, made.output_shape] == shapes
+    assert made.metadata.method == path.stem
+
+
+def test_what_is_cached_for_a_model_is_rebuilt_if_cut_and_else_spares_the_import(tmp_path):
+    def output():
+        model = read_model(DEFAULT)
+        return open_backend(model, "onnxruntime").infer(np.ones(model.input_shape, np.float32))
+
+    expected, files = output(), list(tmp_path.glob("hearwhere/*/*"))
+    assert len(files) == 2
+    for share in (0, 0.5):
+        for path in files:
+            path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
+        assert_allclose(output(), expected, rtol=0)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(sys.modules, "hearwhere.edge.inference.onnx_graph", None)
+        assert_allclose(output(), expected, rtol=0)
 
 
 def test_a_cut_or_foreign_file_is_refused(tmp_path):

@@ -39,8 +39,13 @@ def open_backend(model: "ModelFile", name: str = "auto") -> Backend:
         return _open(model, name, "it was asked for")
     if not tensorrt_is_installed():
         return _open(model, "onnxruntime", "this Python has no TensorRT")
+    from hearwhere.edge.inference.late_gpu import gpu_now_or_later
+
     try:
-        return _open(model, "tensorrt", "it is installed and works")
+        return gpu_now_or_later(
+            lambda: _open(model, "tensorrt", "it is installed and works"),
+            lambda: _open(model, "onnxruntime", "the GPU is not ready"),
+        )
     except HearwhereError as error:
         _log.warning("Using ONNX Runtime instead of TensorRT. %s", error)
     return _open(model, "onnxruntime", "TensorRT failed")

@@ -3,6 +3,7 @@
 import ctypes
 import logging
 import math
+import threading
 import weakref
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -12,6 +13,7 @@ import numpy as np
 
 from hearwhere.edge.conventions import Floats
 from hearwhere.edge.errors import HearwhereError
+from hearwhere.edge.inference.gpu import call_driver
 
 _log = logging.getLogger(__name__)
 
@@ -19,7 +21,7 @@ _log = logging.getLogger(__name__)
 class CudaPipe:
     """Copies an input to the GPU, runs something there, and copies the output back.
 
-    `driver` is `cuda.bindings.driver`. Use a pipe from the thread that made it.
+    `driver` is `cuda.bindings.driver`. One thread at a time may use a pipe.
     """
 
     def __init__(
@@ -32,7 +34,9 @@ class CudaPipe:
         self._device = device = self._call("cuDeviceGet", 0)
         # A thread that waits for the GPU should sleep, not spin on a core that the robot needs.
         driver.cuDevicePrimaryCtxSetFlags(device, driver.CUctx_flags.CU_CTX_SCHED_BLOCKING_SYNC)
-        self._call("cuCtxSetCurrent", self._call("cuDevicePrimaryCtxRetain", device))
+        self._context = self._call("cuDevicePrimaryCtxRetain", device)
+        self._thread = threading.local()
+        self._enter_context()
         self._cleanup.callback(driver.cuDevicePrimaryCtxRelease, device)
         self._stream = self._call("cuStreamCreate", driver.CUstream_flags.CU_STREAM_NON_BLOCKING)
         self._cleanup.callback(driver.cuStreamDestroy, self._stream)
@@ -74,6 +78,7 @@ class CudaPipe:
 
     def infer(self, features: Floats) -> Floats:
         """See `Backend`."""
+        self._enter_context()
         self._input[...] = features
         if self.graph is None:
             self._queue_all()
@@ -81,6 +86,12 @@ class CudaPipe:
             self._call("cuGraphLaunch", self.graph, self._stream)
         self._call("cuStreamSynchronize", self._stream)
         return self._output
+
+    def _enter_context(self) -> None:
+        """CUDA's current context is each thread's own."""
+        if not getattr(self._thread, "entered", False):
+            self._call("cuCtxSetCurrent", self._context)
+            self._thread.entered = True
 
     def _queue_all(self) -> None:
         source, target, stream = self._input, self._output, self._stream
@@ -105,11 +116,4 @@ class CudaPipe:
         return array.reshape(shape), int(device)
 
     def _call(self, name: str, *arguments: object) -> Any:
-        remedy = "Check the driver, and that this user is in the video and render groups."
-        try:
-            status, *results = getattr(self._driver, name)(*arguments)
-        except RuntimeError as error:  # how the bindings report that there is no driver
-            raise HearwhereError(f"CUDA is not available: {error}. {remedy}") from error
-        if status != self._driver.CUresult.CUDA_SUCCESS:
-            raise HearwhereError(f"CUDA's {name} failed with {status.name}. {remedy}")
-        return results[0] if results else None
+        return call_driver(self._driver, name, *arguments)

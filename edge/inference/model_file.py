@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from google.protobuf.message import DecodeError
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, PositiveInt
 
 import hearwhere.edge.models
 from hearwhere.edge.errors import InputError
-from hearwhere.edge.inference.onnx_header import read_header
+from hearwhere.edge.inference.disk_cache import CacheEntry
 from hearwhere.edge.input_files import read_bytes
 
 MODEL_VERSION = 1
@@ -34,6 +33,14 @@ class Metadata(_Versioned):
     geometry: dict[str, Any] | None = None  # of the rig that it is tied to
     errors: dict[str, Any] | None = None  # its error model
     training: dict[str, Any] = {}
+
+
+class Header(BaseModel):
+    """What is known of a model without running it."""
+
+    metadata: str  # JSON, of any format version
+    input_shape: tuple[PositiveInt, ...]
+    output_shape: tuple[PositiveInt, ...]
 
 
 @dataclass(frozen=True)
@@ -68,15 +75,23 @@ def read_model(path: Path) -> ModelFile:
     """Read a model of any method."""
     try:
         content = read_bytes(path, "a model", _LIMIT_MB)
-        entries, input_shape, output_shape = read_header(content)
-        text = entries[METADATA_KEY.encode()]
-        version = _Versioned.model_validate_json(text).version
+        header = _header(content)
+        version = _Versioned.model_validate_json(header.metadata).version
         if version != MODEL_VERSION:
             raise InputError(
                 f"{path}: its format version is {version}, but this hearwhere reads "
                 f"{MODEL_VERSION}. Upgrade hearwhere, or train the model again."
             )
-        metadata = Metadata.model_validate_json(text)
-    except (DecodeError, LookupError, ValidationError) as error:
+        metadata = Metadata.model_validate_json(header.metadata)
+    except ValueError as error:
         raise InputError(f"{path}: not a hearwhere model, or damaged. {_RETRAIN}") from error
-    return ModelFile(path, content, metadata, input_shape, output_shape)
+    return ModelFile(path, content, metadata, header.input_shape, header.output_shape)
+
+
+def _header(content: bytes) -> Header:
+    def read() -> bytes:
+        from hearwhere.edge.inference.onnx_graph import read_header
+
+        return read_header(content).model_dump_json().encode()
+
+    return Header.model_validate_json(CacheEntry("model-header", 1, content).read_or_make(read))

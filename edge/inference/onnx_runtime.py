@@ -1,13 +1,12 @@
 """Inference on one CPU thread, with ONNX Runtime."""
 
-import re
-
 import numpy as np
 import onnxruntime
 
 from hearwhere.edge.conventions import Floats
 from hearwhere.edge.errors import InputError
-from hearwhere.edge.inference.model_file import RECTIFIED_SCALE, RECTIFIED_ZERO, ModelFile
+from hearwhere.edge.inference.disk_cache import CacheEntry
+from hearwhere.edge.inference.model_file import ModelFile
 
 
 class OnnxRuntimeBackend:
@@ -16,6 +15,7 @@ class OnnxRuntimeBackend:
     description = f"ONNX Runtime {onnxruntime.__version__} (one CPU thread)"
 
     def __init__(self, model: ModelFile) -> None:
+        onnxruntime.disable_telemetry_events()  # in case a host program imported it before us
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4
@@ -38,17 +38,12 @@ class OnnxRuntimeBackend:
 
 
 def _unsigned(content: bytes) -> bytes:
-    """The model with unsigned activations after each Relu, over the same range.
+    def convert() -> bytes:
+        from hearwhere.edge.inference.onnx_graph import with_unsigned_activations
 
-    TensorRT takes only signed ones, but ONNX Runtime would then run each Relu apart, in float.
-    In the file, a tensor's type comes just before its name, and its four bytes just after.
-    """
-    name = b"\x42%c%s" % (len(RECTIFIED_ZERO), RECTIFIED_ZERO.encode())
-    return re.sub(
-        rb"(?s)(%s\d+\x4a\x04)(.{4})" % RECTIFIED_SCALE.encode(),
-        lambda scale: scale[1] + (np.frombuffer(scale[2], "<f4") * np.float32(127 / 255)).tobytes(),
-        content.replace(b"\x10\x03" + name, b"\x10\x02" + name),
-    )
+        return with_unsigned_activations(content)
+
+    return CacheEntry("cpu-model", 1, content).read_or_make(convert)
 
 
 def open_model(model: ModelFile) -> OnnxRuntimeBackend:

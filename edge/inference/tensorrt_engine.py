@@ -1,11 +1,29 @@
 """Building a TensorRT engine from a model file."""
 
+import importlib
 from typing import Any
 
+from hearwhere.edge.child import Child, ChildCrashedError
 from hearwhere.edge.errors import HearwhereError
 from hearwhere.edge.inference.model_file import ModelFile
 
 _WORKSPACE_BYTES = 256 << 20
+
+
+def build_in_child(trt: Any, model: ModelFile) -> bytes:
+    """Like `build_engine`. The builder never gives its memory back, and can crash."""
+    try:
+        return Child(_build_with, trt.__name__, model).result()
+    except ChildCrashedError as error:
+        raise HearwhereError(
+            f"{model.path}: TensorRT could not build an engine: {error}. "
+            "Free some memory, or use --backend onnxruntime."
+        ) from error
+
+
+def _build_with(module: str, model: ModelFile) -> bytes:
+    trt = importlib.import_module(module)
+    return build_engine(trt, trt.Logger(trt.Logger.ERROR), model)
 
 
 def build_engine(trt: Any, logger: Any, model: ModelFile) -> bytes:

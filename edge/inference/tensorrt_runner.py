@@ -1,14 +1,14 @@
 """Inference on the GPU, with TensorRT 10."""
 
-import importlib
 from typing import Any
 
 from hearwhere.edge.conventions import Floats
 from hearwhere.edge.errors import HearwhereError
 from hearwhere.edge.inference.cuda import CudaPipe
 from hearwhere.edge.inference.engine_cache import cached_engine
+from hearwhere.edge.inference.gpu import import_driver, import_tensorrt
 from hearwhere.edge.inference.model_file import ModelFile
-from hearwhere.edge.inference.tensorrt_engine import build_engine
+from hearwhere.edge.inference.tensorrt_engine import build_in_child
 
 
 class TensorRtBackend:
@@ -23,7 +23,7 @@ class TensorRtBackend:
         self._engine = cached_engine(
             model,
             self.description,
-            build=lambda: build_engine(trt, self._logger, model),
+            build=lambda: build_in_child(trt, model),
             load=self._runtime.deserialize_cuda_engine,
         )
         context = None if self._engine is None else self._engine.create_execution_context()
@@ -47,16 +47,7 @@ class TensorRtBackend:
 
 def open_model(model: ModelFile) -> TensorRtBackend:
     """Load the engine, building it if need be, and warm up."""
-    trt = _import(
-        "tensorrt",
-        "On a Jetson, install python3-libnvinfer and make the virtual environment with "
-        "--system-site-packages. Elsewhere, use --backend onnxruntime.",
-    )
-    if int(trt.__version__.split(".")[0]) < 10:
-        raise HearwhereError(
-            f"TensorRT {trt.__version__} is too old. Use JetPack 6.1 or later, "
-            "or --backend onnxruntime."
-        )
+    trt = import_tensorrt()
     try:
         return TensorRtBackend(model, trt, import_driver())
     except (TypeError, RuntimeError) as error:  # the first is how its constructors fail
@@ -64,18 +55,3 @@ def open_model(model: ModelFile) -> TensorRtBackend:
             f"TensorRT could not start: {error}. Check it with `edge-localize doctor`, or use "
             "--backend onnxruntime."
         ) from error
-
-
-def import_driver() -> Any:
-    """CUDA's driver interface."""
-    return _import(
-        "cuda.bindings.driver",
-        "Install hearwhere's cuda12 extra (JetPack 6) or cuda13 (JetPack 7).",
-    )
-
-
-def _import(name: str, remedy: str) -> Any:
-    try:
-        return importlib.import_module(name)
-    except (ImportError, OSError) as error:
-        raise HearwhereError(f"Cannot import {name}: {error}. {remedy}") from error

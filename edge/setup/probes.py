@@ -13,8 +13,8 @@ import hearwhere.edge
 from hearwhere.edge.errors import HearwhereError
 from hearwhere.edge.inference.backend import Backend, open_backend
 from hearwhere.edge.inference.cuda import CudaPipe
+from hearwhere.edge.inference.gpu import import_driver
 from hearwhere.edge.inference.model_file import ModelFile, read_model
-from hearwhere.edge.inference.tensorrt_runner import import_driver
 from hearwhere.edge.setup.finding import Finding, failure
 from hearwhere.edge.setup.references import reference_inputs, reference_outputs, shipped_models
 

@@ -35,7 +35,7 @@ COMMANDS = [
 @click.version_option(package_name="hearwhere")
 def edge_train() -> None:
     """Simulate, fit, quantize and evaluate. Run a command again to resume it."""
-    for package in ("torch", "pyroomacoustics", "joblib", "onnx", "tqdm"):
+    for package in ("torch", "pyroomacoustics", "joblib", "tqdm"):
         if importlib.util.find_spec(package) is None:
             raise HearwhereError(
                 f"edge-train needs {package}. Run `pip install '.[train]'` in the hearwhere folder."
