@@ -16,7 +16,7 @@ from hearwhere.edge.capture.headings import HeadingWatch
 from hearwhere.edge.capture.live import live_blocks
 from hearwhere.edge.capture.steps import StepCutter
 from hearwhere.edge.conventions import RATE_HZ, Floats
-from hearwhere.edge.daemon.warm_up import warm_up
+from hearwhere.edge.daemon.precompile import load_kernels
 from hearwhere.edge.errors import HearwhereError, InputError
 from hearwhere.edge.fusion.sources import Source
 from hearwhere.edge.inference.backend import BACKENDS
@@ -64,6 +64,7 @@ class Hearing:
         self.rig = rig if isinstance(rig, Rig) else load_rig(rig)
         options = Options(None if model is None else Path(model), backend)
         self._method, self._keep_steady = load_method(method, self.rig, options), keep_steady
+        load_kernels(self.rig, self._method, live=False)
         self._localizer = Localizer(self.rig, self._method, keep_steady)
         self._cutter = StepCutter(self.rig.width, int(rate_hz))
         self._locator: Locator | None = None
@@ -99,7 +100,7 @@ class Hearing:
 
     def listen(self) -> Generator[Step, None, None]:
         """Steps from the rig's devices, without end. Closing the generator releases them."""
-        blocks = live_blocks(self.rig, lambda: warm_up(self.rig, self._method))
+        blocks = live_blocks(self.rig, lambda: load_kernels(self.rig, self._method, live=True))
         return self._steps("listen()", blocks)
 
     def locate(self, path: FilePath) -> list[Source]:

@@ -52,6 +52,11 @@ def cache_folder(module: str, numba_folder: str) -> Path | None:
     return folder
 
 
+def can_cache(numba_folder: str) -> bool:
+    """Whether kernels outlive the process that compiles them."""
+    return _root(numba_folder) is not None
+
+
 def seal(folder: Path) -> None:
     """Vouch for the files that are now in `folder`."""
     with suppress(OSError):  # without a seal, the kernels are only compiled again

@@ -29,6 +29,7 @@ def locate(
     A clip that cannot be read gets a message and no line; the others are still located.
     """
     from hearwhere.edge.capture.files import file_blocks
+    from hearwhere.edge.daemon.precompile import precompiled
     from hearwhere.edge.locate import Locator
     from hearwhere.edge.methods.base import Options
     from hearwhere.edge.methods.registry import load_method
@@ -37,13 +38,13 @@ def locate(
     from hearwhere.edge.rig.load import load_rig
 
     rig = load_rig(rig_file)
-    locator = Locator(rig, load_method(method, rig, Options(model, backend)))
+    loaded = load_method(method, rig, Options(model, backend))
+    locator = precompiled(rig, loaded, lambda: Locator(rig, loaded))
     stdout, status = Stdout(), 0
     for clip in clips:
+        work = functools.partial(locator, functools.partial(file_blocks, clip, rig), keep_steady)
         try:
-            stdout.put(
-                clip_line(clip, locator(functools.partial(file_blocks, clip, rig), keep_steady))
-            )
+            stdout.put(clip_line(clip, precompiled(rig, loaded, work)))
         except InputError as error:
             report(error)
             status = error.exit_status

@@ -11,9 +11,9 @@ from hearwhere.edge.capture import clock
 from hearwhere.edge.capture.block import Block
 from hearwhere.edge.capture.files import file_blocks
 from hearwhere.edge.daemon.messages import patient_messages
+from hearwhere.edge.daemon.precompile import load_kernels, precompiled
 from hearwhere.edge.daemon.replay import replayed, with_poses
 from hearwhere.edge.daemon.stopping import Stop
-from hearwhere.edge.daemon.warm_up import warm_up
 from hearwhere.edge.errors import InputError
 from hearwhere.edge.inference.backend import log_choices
 from hearwhere.edge.localizer import Localizer
@@ -54,7 +54,7 @@ def serve(
 
     `blocks` stand in for the job's recording.
     """
-    localizer = Localizer(rig, method, job.keep_steady)
+    localizer = precompiled(rig, method, lambda: Localizer(rig, method, job.keep_steady))
     live = job.recording is None and blocks is None
     files = job.log_mb, job.mcap_mb, 0o640 if job.group_readable else 0o600
     context = Context(rig, live or job.real_time, localizer.add_pose, *files)
@@ -64,8 +64,7 @@ def serve(
         outputs: dict[str, Output] = {}
 
         def get_ready() -> None:
-            if context.live:
-                warm_up(rig, method)
+            load_kernels(rig, method, context.live)
             stop.listen()
             if not job.quiet:  # first, so that nothing delays it
                 outputs["stdout"] = stack.enter_context(closing(Stdout(context.live)))

@@ -6,6 +6,7 @@ from hearwhere.edge.capture.files import array_blocks
 from hearwhere.edge.capture.resampling import Resampler
 from hearwhere.edge.conventions import RATE_HZ, STEP_SAMPLES, Floats
 from hearwhere.edge.localizer import Localizer
+from hearwhere.edge.locate import Locator
 from hearwhere.edge.methods.base import Method
 from hearwhere.edge.rig.model import Rig
 
@@ -24,6 +25,19 @@ def warm_up(rig: Rig, method: Method) -> None:
         found = localizer.step(block).evidence.detections
     found.is_background({0: np.zeros(3)})
     Resampler(1, 48_000)(np.zeros((STEP_SAMPLES, 1), np.float32))
+
+
+def first_step(rig: Rig, method: Method) -> None:
+    """Hear one step of silence, which loads the kernels that every step needs."""
+    (block,) = array_blocks(np.zeros((rig.width, STEP_SAMPLES)), rig)
+    Localizer(rig, method).step(block)
+
+
+def locate_once(rig: Rig, method: Method) -> None:
+    """Locate a made-up talker in a clip."""
+    audio = np.zeros((rig.width, _SAMPLES))
+    audio[rig.columns] = _bursts(rig, 0.3)
+    Locator(rig, method)(lambda: array_blocks(audio, rig))
 
 
 def _bursts(rig: Rig, share: float) -> Floats:

@@ -11,6 +11,7 @@ import numpy as np
 from hearwhere.edge.capture.block import Block
 from hearwhere.edge.capture.files import file_blocks
 from hearwhere.edge.conventions import STEP_S
+from hearwhere.edge.daemon.precompile import load_kernels
 from hearwhere.edge.fusion.floor_map import floor_map
 from hearwhere.edge.hearing.detector import Detector
 from hearwhere.edge.localizer import Localizer
@@ -36,6 +37,7 @@ def load_demo(backend: str) -> tuple[Rig, Method, list[Block], list[Turn]]:
     """The shipped rig, the default method for it, the recording and the truth."""
     rig = load_rig(FOLDER / "rig.toml")
     method = load_method(DEFAULT_METHOD, rig, Options(backend=backend))
+    load_kernels(rig, method, live=False)
     turns = []
     for row in read_table(FOLDER / "truth.csv", ("start", "end", "x", "y")):
         first, last = (round(row.number(column) / STEP_S) for column in ("start", "end"))

@@ -76,6 +76,7 @@ class Method:
     errors: ErrorModel
     whole_rig: bool = False  # one estimator hears all microphones, even those that have failed
     learns_background: bool = False
+    loaded_as: "tuple[str, Options] | None" = None  # for another process to load the same
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The methods by name. Each module has `load(rig, options) -> Method`, and is imported on use."""
 
+import dataclasses
 import importlib
 from typing import TYPE_CHECKING
 
@@ -31,4 +32,4 @@ def load_method(name: str, rig: "Rig", options: "Options") -> "Method":
         raise InputError(f"There is no method {name!r}. Use one of {', '.join(METHODS)}.")
     module = importlib.import_module(f"hearwhere.edge.methods.{METHODS[name]}")
     method: Method = module.load(rig, options)
-    return method
+    return dataclasses.replace(method, loaded_as=(name, options))
