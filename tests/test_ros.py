@@ -28,6 +28,7 @@ from rosbags.typesys import Stores, get_typestore
 from sample_logs import HEALTH, line, source
 from scipy.spatial.transform import Rotation
 
+from hearwhere.edge.errors import InputError
 from hearwhere.edge.rig.load import build_rig
 from hearwhere.edge.ros.bridge import Bridge
 from hearwhere.edge.ros.topics import TYPES, Translator, array_frames
@@ -210,15 +211,20 @@ def test_odometry_that_the_daemon_would_refuse_is_left_out_and_said_once(tmp_pat
     assert not thread.is_alive() and len(warnings) == 3 and "-1000." in warnings[0]
 
 
+def node_under(ros, monkeypatch):
+    for name, module in ros.modules.items():
+        monkeypatch.setitem(sys.modules, name, module)
+    node = importlib.import_module("hearwhere.edge.ros.node")
+    del sys.modules[node.__name__]
+    return node
+
+
 def test_the_node_outlives_the_daemon_and_passes_odometry_to_it(tmp_path, monkeypatch):
     tables = {"array": [SQUARE]}
     rig, address = save_rig(tmp_path, tables), str(tmp_path / "socket")
     audio = save_audio(tmp_path, np.tile(looping_talker(tables), 60), subtype="PCM_16")
     ros = FakeRos(socket=address, rig=str(rig))
-    for name, module in ros.modules.items():
-        monkeypatch.setitem(sys.modules, name, module)
-    node = importlib.import_module("hearwhere.edge.ros.node")
-    del sys.modules[node.__name__]
+    node = node_under(ros, monkeypatch)
     ending = queue.SimpleQueue()
     (thread := threading.Thread(target=node.run_node, args=[ending], daemon=True)).start()
 
@@ -293,6 +299,16 @@ def test_without_ros_there_is_one_message(tmp_path, monkeypatch):
     (tmp_path / "rclpy.py").write_text("raise ImportError('No module named rclpy._rclpy')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     assert "setup.bash" in refusal("--ros-args", "-p", "rig:=x", name="edge-ros", status=1)
+
+
+def test_arguments_that_ros_refuses_give_one_message(monkeypatch):
+    def init(**options):  # in Humble's words
+        raise RuntimeError("Couldn't parse parameter override rule: '-p oops', at /rcl/args.c:343")
+
+    ros = FakeRos()
+    ros.modules["rclpy"].init = init
+    with pytest.raises(InputError, match=r"'-p oops'\. Check what follows --ros-args"):
+        node_under(ros, monkeypatch).run_node(queue.SimpleQueue())
 
 
 def test_the_docs_name_every_topic_with_its_type():

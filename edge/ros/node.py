@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from hearwhere.edge.client import SERVICE_SOCKET
-from hearwhere.edge.errors import HearwhereError
+from hearwhere.edge.errors import HearwhereError, InputError
 from hearwhere.edge.ros.bridge import Bridge
 from hearwhere.edge.ros.geometry import Fields
 from hearwhere.edge.ros.topics import FIXED_FRAME, LATCHED, RIG_FRAME, TF, TYPES, Translator
@@ -33,8 +33,14 @@ PARAMETERS = {
 
 def run_node(ending: queue.SimpleQueue[object]) -> None:
     """Publish until something is put in `ending`. Arguments come from the command line."""
-    # rclpy's own handlers would shut its context down under a thread that is still using it.
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        # rclpy's own handlers would shut its context down under a thread that is still using it.
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:  # the only public base of what it raises
+        cause = str(error).partition(", at /")[0]  # the rest is places in ROS's source
+        raise InputError(
+            f"ROS refuses to start: {cause}. Check what follows --ros-args."
+        ) from error
     try:
         node = rclpy.create_node("hearwhere")
         _spin(node, _connect(node), ending)
