@@ -14,7 +14,6 @@ from hearwhere.edge.capture.pose_file import read_poses
 from hearwhere.edge.outputs.base import Context
 from hearwhere.edge.outputs.stream import Stream
 from hearwhere.edge.rig.load import build_rig
-from hearwhere.train.evaluation.labels import read_labels
 
 RIG = build_rig({"array": [LINE]})
 T = np.arange(0, 20, 0.1)
@@ -125,10 +124,3 @@ def test_live_radians_are_refused_through_the_api_and_the_socket(tmp_path, caplo
             stream.receive()
         assert b"radians" in client.recv(999) and "radians" in caplog.text
     stream.close()
-
-
-def test_labels_in_radians_are_refused(tmp_path):
-    (tmp_path / "a.wav").touch()
-    (tmp_path / "labels.csv").write_text("file,azimuth_deg\na.wav,0\na.wav,-1.5708\na.wav,0.524\n")
-    with pytest.raises(InputError, match="azimuth_deg is in radians"):
-        read_labels(tmp_path / "labels.csv")

@@ -113,6 +113,8 @@ FAULTS = {
     '[[array]]\nboard = "nope"': ["nope", "respeaker-usb-v2"],
     '[[array]]\nname = "a"': ["no microphones"],
     ULA + "[[mask]]\nazimuth_deg = [0, 360]": ["masks"],
+    ULA + "yaw_deg =\N{NO-BREAK SPACE}90": ["line 3", "no-break space"],
+    ULA + "name = \N{LEFT DOUBLE QUOTATION MARK}a": ["left double quotation mark"],
     "": ["array is missing"],
     ULA + "yaw_deg = 1.5708": ["yaw_deg is 1.5708", "radians", "yaw_deg = 90"],
     ULA + "yaw_deg = -0.7853981633974483": ["yaw_deg", "radians", "= -45"],
@@ -129,7 +131,7 @@ FAULTS = {
 
 @pytest.mark.parametrize("text", FAULTS, ids=[words[0] for words in FAULTS.values()])
 def test_a_fault_names_the_file_the_key_and_the_remedy(tmp_path, text):
-    (tmp_path / "robot.toml").write_text(text)
+    (tmp_path / "robot.toml").write_text(text, encoding="utf-8")
     with pytest.raises(InputError) as raised:
         load_rig(tmp_path / "robot.toml")
     for word in ["robot.toml", *FAULTS[text]]:

@@ -1,6 +1,7 @@
 """The keys of rig files and board profiles, and how a fault in one is reported."""
 
 import difflib
+import unicodedata
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -137,6 +138,9 @@ def read_toml(path: Path) -> dict[str, Any]:
     except tomli.TOMLDecodeError as error:
         lines = error.doc.splitlines()[error.lineno - 1 : error.lineno]
         quoted = "".join(f" Correct `{line.strip()[:80]}`." for line in lines)
+        # Text that was pasted from a page may hold a no-break space or a curly quote.
+        if not (culprit := error.doc[error.pos : error.pos + 1]).isascii():
+            quoted += f" It has a {unicodedata.name(culprit, 'special character').lower()} there."
         raise InputError(f"{path}: not valid TOML: {error}.{quoted}") from error
 
 

@@ -1,8 +1,9 @@
 """Labelled recordings: a rig file, and a CSV file that says where their sources are."""
 
 import csv
+import difflib
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,6 +47,8 @@ def read_labels(path: Path) -> dict[Path, list[Label]]:
     """Each recording's labels."""
     by_file: dict[Path, list[Label]] = {}
     for row in read_table(path, ("file",)):
+        if not by_file:
+            _check_spelling(path, row.cells)
         label = _label(row)
         recording = path.parent / label.file
         if recording not in by_file and not recording.is_file():
@@ -69,12 +72,16 @@ def write_labels(path: Path, labels: Iterable[Label]) -> None:
             writer.writerow(round(cell, 4) if isinstance(cell, float) else cell for cell in cells)
 
 
-def _label(row: Row) -> Label:
-    for column in row.cells.keys() - {*_COLUMNS, "z", "notes", ""}:
-        raise InputError(
-            f"{row.path}: unknown column {column}. The columns are {', '.join(_COLUMNS)} and notes."
-        )
+def _check_spelling(path: Path, columns: Collection[str]) -> None:
+    """Other columns are ignored, but not one that was meant as a missing one of ours."""
+    missing = [name for name in _COLUMNS if name not in columns]
+    for column in (name for name in columns if name not in _COLUMNS):
+        starts = [name for name in missing if column.startswith(f"{name}_")]
+        for guess in starts or difflib.get_close_matches(column, missing, n=1, cutoff=0.7):
+            raise InputError(f"{path}: unknown column {column}. Did you mean {guess}?")
 
+
+def _label(row: Row) -> Label:
     def pair(first: str, second: str) -> tuple[float, float] | tuple[None, None]:
         given = row.cells.get(first) or row.cells.get(second)
         return (row.number(first), row.number(second)) if given else (None, None)
