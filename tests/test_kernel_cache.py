@@ -6,7 +6,6 @@ import os
 import sys
 from pathlib import Path
 
-import grimp
 import numba
 import pytest
 
@@ -94,6 +93,7 @@ def test_kernels_run_with_nowhere_to_keep_them(start, monkeypatch, caplog):
 
 
 def test_the_checksum_covers_what_an_independent_import_graph_finds():
+    grimp = pytest.importorskip("grimp")
     graph = grimp.build_graph("hearwhere.edge", exclude_type_checking_imports=True, cache_dir=None)
     modules = graph.find_modules_that_directly_import("hearwhere.edge.jit")
     assert len(modules) > 10

@@ -1,5 +1,6 @@
 """`edge-localize run` and `record`."""
 
+import gc
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -80,6 +81,8 @@ def run(**options: Any) -> None:
     if options["recording"] is None and options["real_time"]:
         raise click.UsageError("--real-time goes with --input.")
     options["real_time"] |= None not in (options["recording"], options["view"])
+    if options["recording"] is not None and not options["real_time"]:
+        gc.set_threshold(500_000)  # more than a start allocates; a replay can bear long pauses
     _serve(**options)
 
 
