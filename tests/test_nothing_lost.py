@@ -187,6 +187,9 @@ def bagged_steps(path):
 
 @pytest.mark.parametrize("target", ["", "hearwhere.mcap"])
 def test_mcap_keeps_to_its_cap_with_the_newest_lines_and_deletes_only_its_own(tmp_path, target):
+    write_bags(tmp_path, [1], 0.2)
+    (liked,) = tmp_path.iterdir()
+    liked.rename(liked.with_stem(f"{liked.stem}-keep"))
     write_bags(tmp_path, [1], None)
     (tmp_path / "hearwhere-20200101T000000Z.mcap").write_text("mine")
     others = {path: path.read_bytes() for path in tmp_path.iterdir()}

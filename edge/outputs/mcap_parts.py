@@ -1,8 +1,8 @@
 """The names of a run's MCAP files, and which of them make way under a cap."""
 
-import glob
 import itertools
 import os
+import re
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -28,8 +28,8 @@ class Parts:
 
     def make_room(self, kept_bytes: float) -> int:
         """Delete the oldest parts until the rest fit in `kept_bytes`; the next part's number."""
-        found = []
-        for path in self._folder.glob(f"{glob.escape(self._stem)}-*T*Z*.mcap"):
+        found, ours = [], re.compile(rf"{re.escape(self._stem)}-\d{{8}}T\d{{6}}Z(_\d+)?\.mcap")
+        for path in (path for path in self._folder.glob("*.mcap") if ours.fullmatch(path.name)):
             with suppress(OSError):
                 if path.is_file() and (number := part_number(path)) is not None:
                     found.append((number, path, path.stat().st_size))
