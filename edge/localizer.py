@@ -14,6 +14,7 @@ from hearwhere.edge.rig.model import Rig
 from hearwhere.edge.tracking.poses import PoseTrack
 from hearwhere.edge.tracking.tracker import Tracker
 
+_FORGETTING_STEPS = 1000  # longer than any track is held or remembered
 _CLOCK_STEP_S = 0.25  # no drift or realignment moves Unix time this far against `t` at once
 
 
@@ -72,10 +73,14 @@ class Localizer:
 
     def step(self, block: Block) -> Step:
         """Hear the next block."""
-        front_end, losses = self._detector.front_end, block.losses
+        monitor, losses = self._detector.front_end.monitor, block.losses
         if block.skipped:
             self._tracker.wait(self._detector.detect({}), block.skipped)
+        retractions = monitor.retractions
         detections = self._detector.step(block)
+        if monitor.retractions != retractions:  # the tracks were made from miswired channels
+            detections = self._detector.detect({})
+            self._tracker.wait(detections, _FORGETTING_STEPS)
         self._samples += block.skipped * STEP_SAMPLES + block.samples.shape[1]
         t = self._samples / RATE_HZ
         (pose, stale_poses), evidence = self._pose(block, t), self._evidence
@@ -84,8 +89,8 @@ class Localizer:
             t,
             block.time,
             self._tracker.step(detections, pose),
-            front_end.faults,
-            Health(losses.overruns, losses.dropped_s, losses.lost, front_end.bad_channels),
+            monitor.faults,
+            Health(losses.overruns, losses.dropped_s, losses.lost, monitor.bad_channels),
             None if pose is STILL else pose,
         )
         step.evidence, step.health.stale_poses = evidence, stale_poses

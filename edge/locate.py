@@ -36,7 +36,7 @@ class Locator:
             found, steps = detector.clip(clip, keep_steady=True)
             # In a step or two, nothing can be told from steady.
             sources = self._sources(found, _STEADY_SOURCE if steps > 2 else _FIRST_SOURCE)
-        return Located(sources, detector.front_end.faults)
+        return Located(sources, detector.front_end.monitor.faults)
 
     def _sources(self, found: Detections, first_chance: float) -> list[Source]:
         chances = found.groups["chance"].tolist()

@@ -50,10 +50,11 @@ class Detector:
         front_end, bank = self.front_end, self._bank
         front_end.forget()
         bank.forget(keep_steady)
-        for _ in range(2):
+        for first_pass in (True, False):
             subarrays = front_end.subarrays
             for block in clip():
-                front_end.watch(block, forgiving=False)
+                if first_pass:
+                    front_end.watch(block, streaming=False)
                 bank.study(front_end.channels(block))
             front_end.rewind()
             bank.rewind()

@@ -14,11 +14,12 @@ from hearwhere.edge.capture.pcm import Overrun
 from hearwhere.edge.conventions import STEP_S, Floats
 from hearwhere.edge.errors import HearwhereError
 from hearwhere.edge.machine import system_path
-from hearwhere.edge.rig.model import Device, Rig
+from hearwhere.edge.rig.model import Rig
 from hearwhere.edge.setup.channel_checks import check_channels
 from hearwhere.edge.setup.finding import Finding, Status, failure
 from hearwhere.edge.setup.plugged_in import draft_plugged_in
 from hearwhere.edge.setup.survey import Found, holder, survey, wrong_firmware
+from hearwhere.edge.setup.wiring_checks import SPEECH_S, check_wiring, holds_speech
 
 _SOUND_SERVERS = ("pulseaudio", "pipewire", "wireplumber", "jackd")
 _CONVERTERS = ("default", "plug", "sysdefault")
@@ -57,7 +58,7 @@ def check_devices(rig: Rig | None, seconds: float) -> Iterator[Finding]:
             continue
         channels = [int(c) - device.first_column for array in arrays for c in array.columns]
         try:
-            yield from _check_stream(device, rig.origin, channels, seconds)
+            yield from _check_stream(rig, index, channels, seconds)
         except HearwhereError as error:
             yield failure("capture", device.name, error)
 
@@ -101,15 +102,17 @@ def _barrier(name: str, address: Address, found: Found) -> Finding | None:
     return Finding("fail", "access", name, f"{program} holds the card.", remedy)
 
 
-def _check_stream(
-    device: Device, origin: str, channels: list[int], seconds: float
-) -> Iterator[Finding]:
+def _check_stream(rig: Rig, index: int, channels: list[int], seconds: float) -> Iterator[Finding]:
+    device, more = rig.devices[index], []
     name = str(device.name)
-    with closing(AlsaDevice(device, origin)) as stream:
+    with closing(AlsaDevice(device, rig.origin)) as stream:
         pieces, ends, overruns = _listen(stream, seconds)
+        heard = sum(map(len, pieces)) >= seconds * stream.rate_hz
+        if heard and holds_speech(np.concatenate(pieces)[:, channels], stream.rate_hz):
+            more = _listen(stream, SPEECH_S - seconds)[0]
     counts = np.cumsum([len(piece) for piece in pieces])
     buffer = f"a buffer of {1000 * stream.buffer_s:.0f} ms"
-    if not pieces or counts[-1] < seconds * stream.rate_hz:
+    if not heard:
         detail = f"it opens, with {buffer}, but its audio stops or keeps being lost."
         remedy = f"Replug it, on a port of its own, and stop other heavy work. {device.firmware}"
         yield Finding("fail", "capture", name, detail, remedy.strip())
@@ -136,7 +139,10 @@ def _check_stream(
         yield Finding("ok", "rotation", name, f"by {stream.unrotator.shift} this time, and undone.")
     frames = np.concatenate(pieces)
     # Converters click as they start.
-    yield from check_channels(name, frames[len(frames) // 4 :], channels, device.firmware)
+    frames = frames[len(frames) // 4 :]
+    yield from (findings := list(check_channels(name, frames, channels, device.firmware)))
+    if all(finding.status == "ok" for finding in findings):
+        yield from check_wiring(rig, index, np.concatenate([frames, *more]), stream.rate_hz)
 
 
 def _listen(stream: AlsaDevice, seconds: float) -> tuple[list[Floats], Floats, int]:

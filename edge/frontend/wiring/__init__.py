@@ -1,0 +1,1 @@
+"""Finding copied, inverted, late and swapped channels from the sound that an array hears."""
