@@ -20,7 +20,7 @@ from hearwhere.edge.capture.files import array_blocks
 from hearwhere.edge.conventions import RATE_HZ, Floats
 from hearwhere.edge.frontend.stage import FrontEnd
 from hearwhere.edge.rig.load import build_rig
-from hearwhere.edge.rig.shape import compact_parts
+from hearwhere.edge.rig.shape import compact_subarrays
 from hearwhere.train.scenes.corpus import Corpus, noise_corpus, speech_corpus
 from hearwhere.train.scenes.room import convolve
 from hearwhere.train.scenes.sounds import unit, with_sensor_noise
@@ -86,7 +86,7 @@ def recordings(folder: Path, voices: Corpus) -> Iterator[Scene]:
             mics, audio = np.array(manifest["arrays"][array]), np.hstack(parts)
             audio = audio[:, np.arange(round(SECONDS * RATE_HZ)) % audio.shape[1]]
             # Compact pieces: dEchorate's pairs stand metres apart.
-            for rows in compact_parts(mics):
+            for rows in compact_subarrays(mics):
                 yield Scene(
                     name.partition("_")[0], mics[rows] - mics[rows].mean(axis=0), audio[rows]
                 )

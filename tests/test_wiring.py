@@ -197,7 +197,7 @@ def test_a_gap_has_the_wiring_checked_again():
 
 def test_a_fault_that_begins_without_a_gap_is_found_at_the_next_check():
     sound, inverted = in_a_room("pair"), invert(in_a_room("pair"), [1])
-    audio = np.hstack([sound, *[inverted] * 16])
+    audio = np.hstack([sound, *[inverted] * 24])
     assert watched({"array": [ARRAYS["pair"]]}, audio)[-1] == {"array1": {"1": "inverted"}}
 
 
@@ -207,7 +207,7 @@ def test_a_board_that_gives_a_constant_is_dead_until_sound_returns(level):
     audio = np.hstack([speech, silence, speech, *[silence] * 3, speech])
     steps = follow({"array": [LINE]}, audio)
     bad = [step.t for step in steps if step.health.bad_channels == (0, 1, 2, 3)]
-    assert (bad[0], bad[-1]) == pytest.approx((5.05, 6.0), abs=0.1)
+    assert (bad[0], bad[-1]) == pytest.approx((5.05, 6.0), abs=0.15)
     assert not steps[-1].faults and gap(steps[-1].sources[0].azimuth_deg, 50) < 6
 
 

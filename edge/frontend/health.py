@@ -44,7 +44,10 @@ class Health:
         `loudest` is the greatest `power` among the rig's arrays. In a clip, which is not
         `streaming`, a fault never clears.
         """
-        changed, self.power = _check(
+        if self._resting and streaming:
+            self._resting = False
+            return False
+        changed, calm, self.power = _check(
             samples,
             self._neighbours,
             self._widest_gap,
@@ -53,6 +56,7 @@ class Health:
             self._suspicion,
             self._faults,
         )
+        self._resting = calm and self.power > 0  # while all is well, every other step is enough
         if self.power > 0:
             changed, self._silent = changed or self._silent, False
             self._silent_steps, self._has_sounded = 0, True
@@ -71,7 +75,7 @@ class Health:
         """Trust all microphones again."""
         self._faults[:] = self._suspicion[:] = 0
         self.power, self._silent_steps = 0.0, 0
-        self._silent = self._has_sounded = False
+        self._silent = self._has_sounded = self._resting = False
 
 
 @kernel
@@ -135,7 +139,7 @@ def _check(
     streaming: bool,
     suspicion: Floats,
     faults: Ints,
-) -> tuple[bool, float]:
+) -> tuple[bool, bool, float]:
     means, powers, clipped = _levels(samples)
     correlations = _correlations(samples, means, powers, neighbours)
     mics = len(samples)
@@ -173,4 +177,4 @@ def _check(
             suspicion[mic] = max(suspicion[mic] - relief, 0.0)
             if suspicion[mic] == 0 and faults[mic] != _OK:
                 faults[mic], changed = _OK, True
-    return changed, typical
+    return changed, not suspicion.any(), typical

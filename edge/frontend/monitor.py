@@ -26,7 +26,7 @@ _REMEDIES = {
 
 
 class Monitor:
-    """Watches each microphone's level in every step, and each subarray's wiring now and then."""
+    """Watches each microphone's level all the time, and each subarray's wiring now and then."""
 
     def __init__(self, rig: Rig) -> None:
         self._rig = rig

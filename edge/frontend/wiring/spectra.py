@@ -34,7 +34,7 @@ class Speech:
         frames = samples[:, : samples.shape[1] // FRAME * FRAME].reshape(len(samples), -1, FRAME)
         hz = np.fft.rfftfreq(FRAME, 1 / RATE_HZ)
         band = slice(*np.searchsorted(hz, [_LOWEST_HZ, min(_HIGHEST_HZ, 0.42 * rate_hz)]))
-        spectra = np.fft.rfft(frames * _WINDOW)[..., band].transpose(2, 0, 1)
+        spectra = np.fft.rfft(frames * _WINDOW, norm="ortho")[..., band].transpose(2, 0, 1)
         spectra = np.ascontiguousarray(spectra, np.complex64)
         power = np.square(np.abs(spectra)).sum(axis=1) + np.float32(1e-20)
         power[1:-1] = (power[:-2] + power[1:-1] + power[2:]) / 3

@@ -11,7 +11,7 @@ from hearwhere.edge.rig.model import Rig, Subarray
 
 _FIRST_LOOK, _WINDOW = 36, 96  # steps of sound: 2.3 s and 6.1 s
 _SHORTEST_CLIP = 8
-_REST = 1875  # steps: two minutes
+_REST = 2812  # steps: three minutes
 _HANGOVER = 12  # steps that are kept after a sound, for its decay and the background
 _ACTIVE, _FLOOR_RISE = 2.0, 1.02  # power over the floor; the floor's rise in a step
 _SOUND_WINDOWS = 2  # in a row, which clear a fault
@@ -35,6 +35,7 @@ class WiringWatch:
         if working is not None:
             self._working = np.flatnonzero(working)
         self._floor, self._kept, self._hangover, self._rest = math.inf, 0, 0, 0
+        self._hurried = True  # until the first window has been judged
         self._doubt = 1  # sound windows that it takes to clear the verdict
 
     def hear(self, samples: Floats, rate_hz: int, streaming: bool) -> bool:
@@ -58,7 +59,7 @@ class WiringWatch:
         self._kept, self._rate_hz = self._kept + 1, rate_hz
         if self._kept == _WINDOW:
             return self._judge(streaming)
-        return self._kept == _FIRST_LOOK and streaming and self._glance()
+        return self._kept == _FIRST_LOOK and streaming and self._hurried and self._glance()
 
     def conclude(self) -> bool:
         """Judge what is left of a clip; whether `verdict` changed."""
@@ -79,7 +80,7 @@ class WiringWatch:
     def _judge(self, streaming: bool) -> bool:
         # A fault that has been found stands on less evidence, so that it does not come and go.
         found = self._diagnose(EVIDENCE if self.verdict is None else EVIDENCE / 2)
-        self._kept, changed = 0, self._adopt(found)
+        self._kept, self._hurried, changed = 0, found is None, self._adopt(found)
         if found is not None and not found.faults and self.verdict is not None and streaming:
             self._doubt -= 1
             if self._doubt == 0:
