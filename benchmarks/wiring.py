@@ -4,9 +4,11 @@ With --measured, the same faults are put on real recordings in place of simulate
 """
 
 import json
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import click
@@ -19,12 +21,17 @@ from wiring_scenes import FAULTS, SECONDS, Scene
 from hearwhere.edge.capture.files import array_blocks
 from hearwhere.edge.conventions import RATE_HZ, Floats
 from hearwhere.edge.frontend.stage import FrontEnd
+from hearwhere.edge.locate import Locator
+from hearwhere.edge.methods.base import Options
+from hearwhere.edge.methods.registry import DEFAULT_METHOD, load_method
 from hearwhere.edge.rig.load import build_rig
+from hearwhere.edge.rig.model import Rig
 from hearwhere.edge.rig.shape import compact_subarrays
 from hearwhere.train.scenes.corpus import Corpus, noise_corpus, speech_corpus
 from hearwhere.train.scenes.room import convolve
 from hearwhere.train.scenes.sounds import unit, with_sensor_noise
 
+_WRONG_DEG = 10
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
@@ -32,41 +39,53 @@ _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 @click.option("--speech", type=_FOLDER, required=True)
 @click.option("--noise", type=_FOLDER)
 @click.option("--measured", type=_FOLDER)
-@click.option("--scenes", default=1000, help="Sound rigs. Every third also gets each fault.")
+@click.option("--scenes", default=600, help="Sound rigs. Every third also gets each fault.")
 @click.option("--seed", default=10_000)
 def main(speech: Path, noise: Path | None, measured: Path | None, scenes: int, seed: int) -> None:
+    logging.disable(logging.WARNING)
     voices, noises = speech_corpus(speech, "held-out"), noise_corpus(noise, "held-out")
     simulated = (wiring_scenes.simulate(seed + n, voices, noises) for n in range(scenes))
-    tallies: dict[str, Counter[tuple[str, bool]]] = defaultdict(Counter)
+    named: dict[str, dict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
+    misled: Counter[str] = Counter()
     for number, scene in enumerate(recordings(measured, voices) if measured else simulated):
-        for name, fault in FAULTS.items():
+        for name in FAULTS if measured or number % 3 == 0 else ["none"]:
             fast = "48 kHz" in name
-            if name == "none" or (
-                (measured or number % 3 == 0) and not (fast and scene.rate_hz < RATE_HZ)
-            ):
-                audio = fault(np.random.default_rng(number), scene)
-                flagged = bool(faults_in(replace(scene, rate_hz=48_000) if fast else scene, audio))
-                tallies[name][scene.condition, flagged] += 1
-    conditions = list(dict.fromkeys(condition for condition, _ in tallies["none"]))
-    rows = [
-        {"fault": name}
-        | {c: f"{tally[c, True]}/{tally[c, True] + tally[c, False]}" for c in conditions}
-        | {"all": f"{sum(tally[c, True] for c in conditions) / tally.total():.1%}"}
-        for name, tally in tallies.items()
-    ]
-    timing.print_table("Recordings with `faults`", rows)
+            if fast and scene.rate_hz < RATE_HZ:
+                continue
+            audio = FAULTS[name](np.random.default_rng(number), scene)
+            rig = build_rig({"array": [{"mics": scene.mics.tolist()}]})
+            flagged = _gets_faults(rig, audio, 48_000 if fast else scene.rate_hz)
+            named[name][scene.condition].append(flagged)
+            if name != "none" and not flagged:
+                misled[name] += _moved(rig, scene.audio, audio)
+    rows = []
+    for name, by_condition in named.items():
+        cells = {c: f"{sum(by_condition[c])}/{len(by_condition[c])}" for c in named["none"]}
+        every = [flagged for flags in by_condition.values() for flagged in flags]
+        totals = {"named": f"{sum(every)}/{len(every)}", "missed and wrong": misled[name]}
+        rows.append({"fault": name} | cells | totals)
+    timing.print_table(f"Recordings that get `faults`. Wrong is by over {_WRONG_DEG}°.", rows)
 
 
-def faults_in(scene: Scene, audio: Floats) -> dict[str, dict[str, str]]:
-    """The first `faults` that a stream of this audio gets."""
-    rig = build_rig({"array": [{"mics": scene.mics.tolist(), "rate": scene.rate_hz}]})
+def _gets_faults(rig: Rig, audio: Floats, rate_hz: int) -> bool:
     front_end = FrontEnd(rig)
     for block in array_blocks(audio, rig):
-        block.rate_hz = scene.rate_hz
-        front_end.watch(block)
+        front_end.watch(replace(block, rate_hz=rate_hz))
         if front_end.monitor.faults:
-            break
-    return front_end.monitor.faults
+            return True
+    return False
+
+
+def _moved(rig: Rig, sound: Floats, damaged: Floats) -> bool:
+    """Whether `locate` gives a first direction for the damaged audio that the sound one lacks."""
+    locate = Locator(rig, load_method(DEFAULT_METHOD, rig, Options()))
+    before, after = (
+        np.array(
+            [source.azimuth_deg for source in locate(partial(array_blocks, audio, rig)).sources]
+        )
+        for audio in (sound, damaged)
+    )
+    return len(after) > 0 and not (abs((before - after[0] + 180) % 360 - 180) <= _WRONG_DEG).any()
 
 
 def recordings(folder: Path, voices: Corpus) -> Iterator[Scene]:
