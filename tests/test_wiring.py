@@ -9,7 +9,19 @@ import pytest
 import tomli
 from commands import command, follow, lines
 from fakemachine import machine_fixture, rows  # noqa: F401
-from physics import LINE, RATE, SQUARE, at, gap, hiss, record, save_audio, save_rig, syllables
+from physics import (
+    LINE,
+    RATE,
+    SQUARE,
+    at,
+    gap,
+    hiss,
+    propagate,
+    record,
+    save_audio,
+    save_rig,
+    syllables,
+)
 from scipy.signal import fftconvolve, resample_poly
 
 from hearwhere.edge.capture.files import array_blocks
@@ -127,6 +139,7 @@ SOUND = {
     "broadside": ("line", lambda: in_the_open(LINE, at(0))),
     "a pair at broadside": ("pair", lambda: in_the_open(ARRAYS["pair"], at(0))),
     "overhead": ("square", lambda: in_the_open(SQUARE, at(0, 0, 1.5), 1e-3)),
+    "no noise": ("square", lambda: propagate(syllables(8), at(0), SQUARE["mics"])),
     "dry broadside": ("line", lambda: in_a_room("line", 0, absorption=0.9)),
     "endfire at 30 cm": ("line", lambda: in_a_room("line", 90, 0.3)),
     "its own loudspeaker": ("square", lambda: in_a_room("square", 20, 0.09)),
@@ -145,6 +158,11 @@ def fan():
 def test_a_sound_rig_is_not_blamed(scene):
     array, audio = SOUND[scene]
     assert not any(watched({"array": [ARRAYS[array]]}, audio()))
+
+
+@pytest.mark.parametrize(("fault", "mics"), [(delay, [2, 3]), (invert, [0, 1]), (copy, [1, 2])])
+def test_faults_show_without_a_room(fault, mics):
+    assert watched({"array": [LINE]}, fault(in_the_open(LINE, at(55), 1e-3), mics))[-1]
 
 
 def test_millimetres_of_misplacement_are_no_fault():

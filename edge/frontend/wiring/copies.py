@@ -6,13 +6,14 @@ import numpy as np
 
 from hearwhere.edge.conventions import STEP_SAMPLES, Bools, Floats
 from hearwhere.edge.frontend.wiring.miswiring import Miswiring
-from hearwhere.edge.frontend.wiring.spectra import Speech
+from hearwhere.edge.frontend.wiring.spectra import Speech, coherence
 from hearwhere.edge.rig.model import Rig, Subarray
 from hearwhere.edge.rig.shape import distances
 
 _FLOAT_ROUNDING = 1e-9  # of a channel's power
 _INT16_ROUNDING = 0.5 / 32768**2  # the power of two channels' errors, once differenced, and a half
 _AUDIBLE = 1e3  # times that
+_DYNAMIC_RANGE, _NOISELESS_COHERENCE = 1e-7, 0.95
 _APART_RADIANS = 0.7  # of a wave between two microphones, from which a room makes them differ
 _SUSPECT_COHERENCE = 0.8
 _LOUD, _QUIET = 30.0, 3.0  # cells' power over the floor
@@ -101,6 +102,14 @@ def noisy_copies(speech: Speech, mics: Floats) -> Bools:
     noise = quiet_own - 2 * gains * quiet_cross + gains**2 * quiet_own.T
     alike = (residual < _MOST_RESIDUAL * own) & (residual - noise < _MOST_OWN_SOUND * own)
     return np.asarray(alike & alike.T & (np.tensordot(cells, apart, 1) >= _LEAST_CELLS))
+
+
+def is_noiseless(speech: Speech) -> bool:
+    """Whether it is a simulation with neither noise nor walls, where channels can be equal."""
+    weights = 1 / (speech.power + _DYNAMIC_RANGE * speech.power.max())
+    shares = (weights * speech.power).sum(axis=1)
+    magnitudes = np.abs(coherence(speech.covariance(weights)[0]))
+    return bool(np.average(magnitudes, axis=0, weights=shares).min() > _NOISELESS_COHERENCE)
 
 
 def is_reverberant(speech: Speech) -> bool:

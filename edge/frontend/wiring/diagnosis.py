@@ -5,7 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from hearwhere.edge.conventions import RATE_HZ, Bools, Floats
-from hearwhere.edge.frontend.wiring.copies import exact_copies, is_reverberant, noisy_copies
+from hearwhere.edge.frontend.wiring.copies import (
+    exact_copies,
+    is_noiseless,
+    is_reverberant,
+    noisy_copies,
+)
 from hearwhere.edge.frontend.wiring.direct_sound import Arrivals, measure_arrivals
 from hearwhere.edge.frontend.wiring.miswiring import Miswiring
 from hearwhere.edge.frontend.wiring.reverberation import Reverberation
@@ -15,7 +20,7 @@ from hearwhere.edge.rig.model import Rig, Subarray
 
 EVIDENCE = 10.0  # twice the log likelihood ratio that makes a delay or a swap a fault
 _CLEAR_MARGIN = 6.0  # the same, over the next best explanation
-_CLOSE_SOURCE, _ANECHOIC = 0.2, 0.9  # the least directivity of each
+_CLOSE_SOURCE = 0.2  # the least directivity that a source on the robot gives
 _FASTEST_HZ = 48_000  # a sample at a higher rate is under 4 mm of path, like an error of placement
 _EXACT_SAMPLES = 512  # each side of the loudest moment
 _SAME_PLACE = 0.1  # samples
@@ -30,6 +35,11 @@ def diagnose(
     `delays_us`. They were recorded at `rate_hz`.
     """
     raw = Speech.of(samples, rate_hz)
+    wiring = Miswiring.none(len(samples))
+    loudest = raw.power.sum(axis=0).argmax() * FRAME
+    exact = exact_copies(samples[:, max(loudest - _EXACT_SAMPLES, 0) :][:, : 2 * _EXACT_SAMPLES])
+    if exact.any() and not is_noiseless(raw):
+        return replace(wiring, copied=exact.any(axis=1))
     if not raw.is_telling:
         return None
     device_hz = rig.devices[subarray.device].rate_hz or rate_hz
@@ -42,8 +52,7 @@ def diagnose(
     room = Reverberation(speech, mics, direct.signs)
     delays, order = best_delays(direct, room, unit, most), best_order(direct, room)
 
-    wiring = Miswiring.none(len(mics))
-    if (copied := _copied(samples, raw, direct, room, delays)).any():
+    if (copied := _copied(raw, direct, delays)).any():
         return replace(wiring, copied=copied)
     wiring = replace(wiring, inverted=direct.signs < 0)
     best, other = sorted((delays, order), key=lambda explanation: -explanation.evidence)
@@ -58,13 +67,9 @@ def diagnose(
     return replace(wiring, late_us=1e6 * late * unit / RATE_HZ, certain=certain)
 
 
-def _copied(
-    samples: Floats, speech: Speech, direct: Arrivals, room: Reverberation, delays: Explanation
-) -> Bools:
+def _copied(speech: Speech, direct: Arrivals, delays: Explanation) -> Bools:
     """Channels that are alike, unless a talker as far from one as from the other explains it."""
-    loudest = speech.power.sum(axis=0).argmax() * FRAME
-    exact = exact_copies(samples[:, max(loudest - _EXACT_SAMPLES, 0) :][:, : 2 * _EXACT_SAMPLES])
-    alike = exact | noisy_copies(speech, direct.mics)
+    alike = noisy_copies(speech, direct.mics)
     if not alike.any():
         return np.zeros(len(alike), bool)
     distinct = len(alike) - np.tril(alike).any(axis=1).sum()
@@ -75,10 +80,8 @@ def _copied(
     parted = (
         delays.evidence > EVIDENCE and (alike & (delays.wiring[:, None] != delays.wiring)).any()
     )
-    if parted or delays.misfit > EVIDENCE or (not symmetric and is_reverberant(speech)):
-        return np.asarray(alike.any(axis=1))
-    # Only a simulation without noise or walls gives equal channels.
-    return np.asarray(exact.any(axis=1) & (distinct == 1 or room.directivity < _ANECHOIC))
+    guilty = parted or delays.misfit > EVIDENCE or (not symmetric and is_reverberant(speech))
+    return np.asarray(alike.any(axis=1) & guilty)
 
 
 def _mirrored(alike: Bools, mics: Floats) -> bool:
