@@ -103,13 +103,14 @@ def poses(case, rng, sketch, truth, audio, taped, apart):
     if apart:
         sketch, audio = scenes.on_own_devices(sketch), scenes.unsynchronized(rng, audio)
     if (done := attempt(case, sketch, calibrate_geometry, audio, tapes * taped, None)) is None:
-        note(case, worst_array_cm=np.inf, worst_yaw_deg=np.inf, within=False)
+        note(case, within=False)
         return sketch
     errors = pose_errors(aligned(done[1], truth), truth)
     worst_cm, worst_deg = np.hypot(*errors[:, :2].T).max() * 100, errors[:, 2].max()
     note(case, worst_array_cm=worst_cm, worst_yaw_deg=worst_deg)
     note(case, within=worst_cm < 5 and worst_deg < 2)
     stated = np.array([value.deviation for value in done[0].values]).reshape(-1, 3)
+    note(case, stated_cm=100 * stated[:, :2].max(axis=1), stated_deg=stated[:, 2])
     inside = errors <= NINETY_FIVE * stated + 1e-4  # the file's rounding
     FIGURES[case, "in 95%: position"] += list(inside[:, :2].ravel())
     FIGURES[case, "in 95%: yaw"] += list(inside[:, 2])
@@ -118,8 +119,7 @@ def poses(case, rng, sketch, truth, audio, taped, apart):
 
 def claps(rng, rt60_s, corpus):
     site, truth, sketch = scenes.boards_in_room(rng, rt60_s)
-    places = scenes.scattered(rng, 30, rng.uniform(1.1, 1.5))
-    audio = site.claps([site.responses(place) for place in places])
+    audio = scenes.scattered_claps(site)
     apart = poses("claps, separate boards, one tape", rng, sketch, truth, audio, True, True)
     together = poses("claps, one clock, no tape", rng, sketch, truth, audio, False, False)
     talkers = scenes.scattered(rng, 10, 1.55)
@@ -132,6 +132,38 @@ def claps(rng, rt60_s, corpus):
         for name, own in rigs.items():
             errors = locating_errors(aligned(wire(own), truth), clips, talkers)
             note(case, **{f"{name}_rig_cm": 100 * errors})
+
+
+def walls(rng, rt60_s, _):
+    """Boards so near their walls that no gate keeps the echo out."""
+    for name, *setting in (
+        ("lines 2-12 cm out, turned up to 15°", 15, (0.02, 0.12), scenes.LINE),
+        (
+            "any board 4-25 cm out, up to 35°",
+            35,
+            (0.04, 0.25),
+            rng.choice([scenes.LINE, scenes.SQUARE]),
+        ),
+    ):
+        site, truth, sketch = scenes.boards_in_room(rng, rt60_s, *setting)
+        audio = scenes.scattered_claps(site)
+        poses(f"{name}, separate boards, one tape", rng, sketch, truth, audio, True, True)
+        poses(f"{name}, one device", rng, scenes.on_one_device(sketch), truth, audio, False, False)
+
+
+def late(rng, rt60_s, _):
+    """One board is late or early, and the rig file names no device."""
+    site, truth, sketch = scenes.boards_in_room(rng, rt60_s)
+    in_room = scenes.Scene(scenes.scattered_claps(site), truth, sketch)
+    for name, scene, spans_ms in (
+        ("in a room", in_room, ((0.05, 0.5), (0.5, 2))),
+        ("on a robot", scenes.robot(rng, rt60_s, rng.integers(2, 4)), ((0.02, 0.2),)),
+    ):
+        for low, high in spans_ms:
+            seconds = rng.choice([-1e-3, 1e-3]) * np.exp(rng.uniform(np.log(low), np.log(high)))
+            audio = scenes.one_late(scene.audio, rng.integers(len(scene.truth["array"])), seconds)
+            case = f"{name}, {low} to {high} ms"
+            poses(case, rng, scene.sketch, scene.truth, audio, False, False)
 
 
 def locating_errors(tables, clips, talkers):
@@ -214,7 +246,8 @@ def refusals(rng, rt60_s, corpus):
 
 
 STUDIES = {
-    f.__name__: f for f in (spacing, claps, speech, robot, mount, channels, verify, refusals)
+    f.__name__: f
+    for f in (spacing, claps, walls, late, speech, robot, mount, channels, verify, refusals)
 }
 
 

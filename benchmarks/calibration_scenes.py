@@ -106,6 +106,10 @@ def on_own_devices(tables):
     return {**tables, "array": [{**a, "device": a["name"]} for a in tables["array"]]}
 
 
+def on_one_device(tables):
+    return {**tables, "array": [{**a, "device": "hw:0"} for a in tables["array"]]}
+
+
 def unsynchronized(rng, audio, width=4):
     """Each board starts up to 0.3 s late, and its clock is up to 80 ppm off."""
     boards = []
@@ -113,6 +117,15 @@ def unsynchronized(rng, audio, width=4):
         frames = np.ascontiguousarray(audio[first : first + width, rng.integers(4800) :].T)
         boards.append(soxr.resample(frames, RATE_HZ, RATE_HZ * (1 + rng.uniform(-8e-5, 8e-5))).T)
     return np.vstack([board[:, : min(b.shape[1] for b in boards)] for board in boards])
+
+
+def one_late(audio, board, seconds, width=4):
+    """The recording with one board's channels delayed."""
+    rows, size = slice(board * width, (board + 1) * width), scipy.fft.next_fast_len(audio.shape[1])
+    turns = np.exp(-2j * np.pi * scipy.fft.rfftfreq(size, 1 / RATE_HZ) * seconds)
+    late = audio.copy()
+    late[rows] = scipy.fft.irfft(scipy.fft.rfft(audio[rows], size) * turns, size)[:, : len(late.T)]
+    return late
 
 
 def sketched(rng, tables, metres, degrees=10):
@@ -172,9 +185,9 @@ def guided(rng, rt60_s, array=LINE):
     return Scene(guided_claps(Site(rng, truth, rt60_s, _centre(rng))), truth, truth)
 
 
-def boards_in_room(rng, rt60_s, skew_deg=10):
-    """Three lines 10 to 40 cm from three walls, within `skew_deg` of facing inwards."""
-    out, along = rng.uniform(0.1, 0.4, 3), rng.uniform(-0.5, 0.5, 3)
+def boards_in_room(rng, rt60_s, skew_deg=10, out_m=(0.1, 0.4), board=LINE):
+    """Three boards `out_m` from three walls, within `skew_deg` of facing inwards."""
+    out, along = rng.uniform(*out_m, 3), rng.uniform(-0.5, 0.5, 3)
     skews = rng.uniform(-skew_deg, skew_deg, 3)
     poses = {
         "west": (out[0], 2.5 + along[0], 0),
@@ -182,7 +195,7 @@ def boards_in_room(rng, rt60_s, skew_deg=10):
         "east": (8 - out[2], 2.5 + along[2], 180),
     }
     arrays = [
-        {"name": name, **LINE, "position": [x, y, 1.5], "yaw_deg": yaw + skew}
+        {"name": name, **board, "position": [x, y, 1.5], "yaw_deg": yaw + skew}
         for (name, (x, y, yaw)), skew in zip(poses.items(), skews, strict=True)
     ]
     truth = {"array": arrays, "area": {"x": [0, 8], "y": [0, 5]}}
@@ -193,6 +206,12 @@ def scattered(rng, count, height_m):
     """Places in the room, at one person's height give or take 8 cm."""
     flat = rng.uniform([0.8, 0.8], [7.2, 4.5], (count, 2))
     return np.column_stack([flat, rng.normal(height_m, 0.08, count)])
+
+
+def scattered_claps(site):
+    """The 30 claps that `geometry` asks for in a room."""
+    places = scattered(site.rng, 30, site.rng.uniform(1.1, 1.5))
+    return site.claps([site.responses(place) for place in places])
 
 
 def robot(rng, rt60_s, count):

@@ -5,7 +5,14 @@ import numpy as np
 from hearwhere.calibration.listening.clap_sightings import sight_claps
 from hearwhere.calibration.listening.sightings import Sightings
 from hearwhere.calibration.microphones import MOSTLY, check_wiring, sharp_microphones
-from hearwhere.calibration.outcome import NINETY_FIVE, Outcome, Residual, Unsettled, Value
+from hearwhere.calibration.outcome import (
+    NINETY_FIVE,
+    Outcome,
+    Residual,
+    Unsettled,
+    Value,
+    rounded_up,
+)
 from hearwhere.calibration.solving.layout import Layout, Tape
 from hearwhere.calibration.solving.poses import Poses, fit_poses
 from hearwhere.edge.conventions import Floats
@@ -127,10 +134,28 @@ def describe_fit(layout: Layout) -> Outcome:
     outcome.facts["Delays between arrays used"] = (
         f"{inliers[:, rows:].sum()} of {measured[:, rows:].sum()}" if layout.pairs.any() else "none"
     )
+    for index, distance_m in survey.sightings.walls_m.items():
+        outcome.facts[f"Wall near {survey.rig.arrays[index].name!r}"] = f"{distance_m * 100:.0f} cm"
     speed = survey.rig.speed_of_sound * (1 + survey.unknowns(layout.shared).speed[0])
     outcome.facts["Speed of sound"] = f"{speed:.1f} m/s"
     outcome.facts["Height of the sounds"] = f"{np.median(layout.places[:, 2]):.2f} m"
     return outcome
+
+
+def _check_clocks(poses: Poses, outcome: Outcome) -> None:
+    if late := poses.lateness:
+        name = poses.layout.survey.rig.arrays[late.array].name
+        sign = f"{abs(late.seconds) * 1e3:.2f} ms {'late' if late.seconds > 0 else 'early'}"
+        evidence = f"Array {name!r} is about {sign}"
+    elif poses.paths_contradict:
+        evidence = "The TDOAs between the arrays contradict their DOAs"
+    else:
+        return
+    raise Unsettled(
+        f"{evidence}, so arrays that the rig file puts on one device do not share a clock.",
+        f"{_DEVICES} If not, check their heights there.",
+        outcome,
+    )
 
 
 def _check_settled(poses: Poses, outcome: Outcome) -> None:
@@ -139,13 +164,7 @@ def _check_settled(poses: Poses, outcome: Outcome) -> None:
     agreeing = len(outcome.places) / len(layout.places)
     sigmas = survey.bearing_sigmas[np.isfinite(survey.bearing_sigmas)]
     noise = np.median(sigmas) * layout.scales[0]
-    if poses.clocks_differ:
-        raise Unsettled(
-            "The delays between the arrays contradict their bearings, as they do when arrays that "
-            "the rig file puts on one device do not share a clock.",
-            f"{_DEVICES} If not, check their heights there.",
-            outcome,
-        )
+    _check_clocks(poses, outcome)
     for tape, (heard_m, sigma_m), strain in zip(
         layout.tapes, poses.heard_tapes, poses.tape_strains, strict=True
     ):
@@ -210,7 +229,9 @@ def _record(poses: Poses, outcome: Outcome) -> None:
             Value(array.name, "y", "m", array.position[1], position[1], y),
         ]
         outcome.array_keys[index] = {
-            "position": [*(position[:2].round(4) + 0.0).tolist(), float(array.position[2])]
+            "position": [*(position[:2].round(4) + 0.0).tolist(), float(array.position[2])],
+            # The larger, since one figure stands for both axes.
+            "position_std_m": rounded_up(max(x, y), 4),
         }
         outcome.turn(index, array, turns_deg[index], np.degrees(yaw))
     spot = np.hypot(*poses.deviations[:, :2].T).max()
@@ -225,6 +246,11 @@ def _record(poses: Poses, outcome: Outcome) -> None:
         outcome.advice.append(
             "Sound cannot tell a shift or turn of the whole rig, so those are the sketch's. "
             "Heights are unchanged."
+        )
+    if survey.clock_is_assumed:
+        outcome.advice.append(
+            "The arrays name no `device`, so the intervals allow for clocks that differ slightly. "
+            "If they are on one, name it in each, and solve again for narrower intervals."
         )
     for index in np.flatnonzero(np.abs(turns_deg) > 40).tolist():
         outcome.doubt(

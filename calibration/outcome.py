@@ -54,16 +54,22 @@ class Outcome:
     rig_keys: Keys = field(default_factory=dict)
 
     def turn(self, index: int, array: Array, turn_deg: float, deviation_deg: float) -> None:
-        """Add to the yaw of the rig's array `index`."""
+        """Add to the yaw of the rig's array `index`, and state how well it is then known."""
         before = math.degrees(math.atan2(array.rig_from_array[1, 0], array.rig_from_array[0, 0]))
         self.values.append(Value(array.name, "yaw", "°", before, before + turn_deg, deviation_deg))
         self.turns_deg[index] = float(turn_deg)
+        self.array_keys.setdefault(index, {})["yaw_std_deg"] = rounded_up(deviation_deg, 2)
 
     def doubt(self, words: str) -> None:
         """Note something that the user should look into before trusting the result."""
         self.doubts.append(words)
         if self.verdict == "good":
             self.verdict = "check"
+
+
+def rounded_up(deviation: float, decimals: int) -> float:
+    """A deviation for the rig file, which rounding must not narrow."""
+    return round(math.ceil(deviation * 10**decimals) / 10**decimals, decimals)
 
 
 class Unsettled(InputError):

@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.signal import resample
 
 from hearwhere.calibration.listening.claps import MS, find_claps
-from hearwhere.edge.conventions import RATE_HZ, Floats, Ints
+from hearwhere.edge.conventions import RATE_HZ, Complexes, Floats, Ints
 from hearwhere.edge.rig.shape import distances
 
 _FINE = 4
@@ -20,6 +20,8 @@ _FRAME = 128
 _GATES = (12, 20, 36, 56)  # samples after the onset: shorter keeps echoes out, longer noise down
 _RADIANS = 2 * np.pi * scipy.fft.rfftfreq(_FRAME)
 _BAND = (_RADIANS > 0.15) & (_RADIANS < 2.8)
+_KEPT_BINS = np.flatnonzero(_BAND)[::2]  # a gate is under half a frame, so these hold it all
+SPECTRUM_RADIANS = _RADIANS[_KEPT_BINS]  # a sample
 _MISMATCH = 0.01  # the share of a microphone's power that the others' does not explain
 _NOISE_MS, _FEWEST_FOR_RIPPLE = 48, 5
 
@@ -33,12 +35,14 @@ class Arrivals:
     sigmas_s: Floats  # (clap,) deviation of one lag, from noise and echoes
     likeness: Floats  # (clap, mic) correlation with the others; negative if inverted
     waves: Floats  # (clap, sample) the first 3 ms of each, of unit norm
+    spectra: Complexes  # (clap, mic, bin) of the longest gate, over its noise
 
     @classmethod
     def none(cls, mics: int) -> "Arrivals":
         """No claps."""
         each, by_mic = np.zeros(0), np.zeros((0, mics))
-        return cls(each, by_mic, each, by_mic, np.zeros((0, 4 * MS)))
+        spectra = np.zeros((0, mics, len(_KEPT_BINS)), complex)
+        return cls(each, by_mic, each, by_mic, np.zeros((0, 4 * MS)), spectra)
 
     def __len__(self) -> int:
         return len(self.starts_s)
@@ -55,7 +59,7 @@ def reach_of(mics: Floats) -> int:
 
 def time_claps(sharp: Floats, reach: int, either_sign: bool = False) -> Arrivals:
     """Find and time the claps in `sharpen`ed audio (mic, sample)."""
-    fits, starts, likenesses, waves = [], [], [], []
+    fits, starts, likenesses, waves, spectra = [], [], [], [], []
     for onset in find_claps(sharp):
         half = 6 * MS + 2 * reach + _FRAME
         piece = excerpt(sharp, onset - half, 2 * half)
@@ -66,7 +70,8 @@ def time_claps(sharp: Floats, reach: int, either_sign: bool = False) -> Arrivals
         start = int(first_rise(beam, noise.mean(axis=0), reach))
         wave = beam[start - MS : start + 3 * MS]
         waves.append(wave / (np.linalg.norm(wave) + 1e-30))
-        gated = (_fine(piece, noise, lags, start, gate) for gate in _GATES)
+        gated = [_fine(piece, noise, lags, start, gate) for gate in _GATES]
+        spectra.append(gated[-1].spectra)
         fits.append(min(gated, key=lambda fit: fit.sigma(fit.phases)))
         starts.append(onset - half + start)
         likenesses.append(likeness)
@@ -75,7 +80,8 @@ def time_claps(sharp: Floats, reach: int, either_sign: bool = False) -> Arrivals
     lags, sigmas = _without_ripple(fits)
     means = lags.mean(axis=1)
     starts_s, lags_s = (starts + means) / RATE_HZ, (lags - means[:, None]) / RATE_HZ
-    return Arrivals(starts_s, lags_s, sigmas / RATE_HZ, np.array(likenesses), np.array(waves))
+    rest = (np.array(field) for field in (likenesses, waves, spectra))
+    return Arrivals(starts_s, lags_s, sigmas / RATE_HZ, *rest)
 
 
 def excerpt(audio: Floats, start: int, count: int) -> Floats:
@@ -131,6 +137,7 @@ class _Gated:
     phases: Floats  # (mic, bin) that the lags leave
     weights: Floats  # (bin,)
     independent: float  # bins
+    spectra: Complexes  # as in `Arrivals`
 
     def slopes(self, phases: Floats) -> Floats:
         return np.asarray(phases @ (self.weights * _RADIANS) / (self.weights @ _RADIANS**2))
@@ -172,10 +179,13 @@ def _fine(piece: Floats, noise: Floats, lags: Floats, start: int, gate: int) -> 
         beam = spectra.mean(axis=0)
         power = np.abs(beam) ** 2 * np.mean(gated**2) * _FRAME
         heard = np.maximum(power - floor, 0.01 * power)
-        weights = _BAND * heard / (floor + _MISMATCH * (power + power.mean()) + 1e-30) + 1e-12
+        unexplained = floor + _MISMATCH * (power + power.mean()) + 1e-30
+        weights = _BAND * heard / unexplained + 1e-12
         phases = np.angle(spectra * beam.conj())
         steps = phases @ (weights * _RADIANS) / (weights @ _RADIANS**2)
         lags = lags - steps
     used = weights.sum() ** 2 / (weights @ weights)
     independent = max(used * (window @ window) / _FRAME - 1, 0.5)
-    return _Gated(lags, phases - np.outer(steps, _RADIANS), weights, independent)
+    as_heard = scipy.fft.rfft(gated) * np.exp(-1j * np.outer(lags + steps, _RADIANS))
+    whitened = (as_heard / np.sqrt(unexplained))[:, _KEPT_BINS]
+    return _Gated(lags, phases - np.outer(steps, _RADIANS), weights, independent, whitened)

@@ -12,6 +12,7 @@ from hearwhere.calibration.listening.sightings import (
     blank_sightings,
     part_pairs,
 )
+from hearwhere.calibration.listening.wall import without_wall_echo
 from hearwhere.edge.conventions import RATE_HZ, Floats, Ints
 from hearwhere.edge.rig.model import Part, Rig
 from hearwhere.edge.rig.shape import principal_axes
@@ -28,9 +29,14 @@ def sight_claps(rig: Rig, sharp: Floats) -> Sightings:
     heard = [time_claps(sharp[part.rows], reach_of(part.mics)) for part in rig.parts]
     times_s, table = match_claps([part.device for part in rig.parts], heard)
     found = blank_sightings("claps", rig, times_s)
-    for index, (part, arrivals) in enumerate(zip(rig.parts, heard, strict=True)):
+    for index, part in enumerate(rig.parts):
+        heard[index], wall_m = without_wall_echo(
+            part.mics, heard[index], late_s[part.rows], rig.speed_of_sound
+        )
+        if wall_m is not None:
+            found.walls_m[part.array] = wall_m
         there = table[:, index] >= 0
-        own = arrivals.only(table[there, index])
+        own = heard[index].only(table[there, index])
         points, sigmas = directions(part, own, late_s[part.rows], rig.speed_of_sound)
         found.points[there, index], found.sigmas[there, index] = points, sigmas
     for pair, ends in enumerate(part_pairs(rig)):

@@ -1,7 +1,7 @@
 """What all the arrays measured of each sound: its direction from each, and delays between them."""
 
 import itertools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -22,14 +22,15 @@ class Sightings:
     paths_m: Floats  # (sound, pair, rival) how much further the pair's first part is
     merits: Floats  # (sound, pair, rival) log odds of each rival
     path_sigmas_m: Floats  # (sound, pair)
+    walls_m: dict[int, float] = field(default_factory=dict)  # by array, where one was heard
 
     def __len__(self) -> int:
         return len(self.times_s)
 
     def only(self, sounds: Ints) -> "Sightings":
         """Some of the sounds."""
-        fields = {name: field[sounds] for name, field in vars(self).items() if name != "kind"}
-        return replace(self, **fields)
+        tables = {name: own for name, own in vars(self).items() if isinstance(own, np.ndarray)}
+        return replace(self, **{name: table[sounds] for name, table in tables.items()})
 
     def heard_by(self, parts: int) -> "Sightings":
         """The sounds of which at least so many parts have a direction."""

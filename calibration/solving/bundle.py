@@ -5,12 +5,12 @@ Kaufman's Jacobian), so that time grows linearly with the number of sounds.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.optimize import least_squares
 
-from hearwhere.edge.conventions import Floats
+from hearwhere.edge.conventions import Floats, Ints
 
 _STEP = 1e-6
 _TAIL = 1.6  # deviations, beyond which an error is more likely an echo than noise
@@ -28,12 +28,19 @@ class Bundle:
 
     errors: Callable[[Floats, Floats], Floats]  # shared and own (sound, n) to (sound, row)
     priors: Callable[[Floats], Floats]  # shared to (row,)
+    free: Ints | slice = field(default_factory=lambda: slice(None))  # the other shared are held
 
     def solve(self, shared: Floats, own: Floats, most_steps: int = 25) -> tuple[Floats, Floats]:
         """The nearest minimum."""
         best = {"cost": np.array(np.inf), "own": own}
 
-        def residuals(trial: Floats) -> Floats:
+        def whole(free: Floats) -> Floats:
+            trial = shared.copy()
+            trial[self.free] = free
+            return trial
+
+        def residuals(free: Floats) -> Floats:
+            trial = whole(free)
             placed = self.place(trial, best["own"], 4)
             rows = np.concatenate([self.errors(trial, placed).ravel(), self.priors(trial)])
             if rows @ rows < best["cost"]:
@@ -41,12 +48,13 @@ class Bundle:
             return rows
 
         def jacobian(at: Floats) -> Floats:
-            return self.jacobian(at, best["own"])
+            return self.jacobian(whole(at), best["own"])
 
+        start = shared[self.free]
         fit = least_squares(
-            residuals, shared, jacobian, x_scale="jac", ftol=3e-5, xtol=None, max_nfev=most_steps
+            residuals, start, jacobian, x_scale="jac", ftol=3e-5, xtol=None, max_nfev=most_steps
         )
-        return fit.x, best["own"]
+        return whole(fit.x), best["own"]
 
     def place(self, shared: Floats, own: Floats, steps: int = 10) -> Floats:
         """Each sound's own unknowns, by Levenberg-Marquardt on all sounds at once."""
@@ -66,21 +74,22 @@ class Bundle:
         return own
 
     def jacobian(self, shared: Floats, own: Floats) -> Floats:
-        """(row, shared), less what each sound's own unknowns can absorb; priors come last."""
+        """(row, free), less what each sound's own unknowns can absorb; priors come last."""
         errors, priors = self.errors(shared, own), self.priors(shared)
-        nudged = shared + _STEP * np.eye(len(shared))
+        nudged = shared + _STEP * np.eye(len(shared))[self.free]
         slopes = np.stack([self.errors(n, own) - errors for n in nudged], axis=-1) / _STEP
         if own.shape[1]:
             mine = self._own_slopes(shared, own, errors)
             slopes -= mine.swapaxes(1, 2) @ np.linalg.solve(_normal(mine), mine @ slopes)
         pulls = np.stack([self.priors(n) - priors for n in nudged], axis=-1) / _STEP
-        return np.vstack([slopes.reshape(-1, len(shared)), pulls])
+        return np.vstack([slopes.reshape(-1, len(nudged)), pulls])
 
     def covariance(self, shared: Floats, own: Floats) -> Floats:
-        """Of the shared unknowns, every one of which must have a prior."""
+        """Of the shared unknowns, of which each free one must have a prior."""
         jacobian = self.jacobian(shared, own)
         sizes = np.linalg.norm(jacobian, axis=0)
-        inverse = np.linalg.pinv(jacobian / sizes, rcond=1e-12) / sizes[:, None]
+        inverse = np.zeros((len(shared), len(jacobian)))
+        inverse[self.free] = np.linalg.pinv(jacobian / sizes, rcond=1e-12) / sizes[:, None]
         return np.asarray(inverse @ inverse.T)
 
     def freedom(self, shared: Floats, own: Floats) -> Floats:

@@ -1,58 +1,131 @@
-"""Whether arrays that the rig file puts on one device really share a clock."""
+"""The arrays' clocks: those of separate devices, and whether one device's arrays really share one."""
+
+import math
+from dataclasses import dataclass
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
-from hearwhere.calibration.solving.bundle import Bundle
 from hearwhere.calibration.solving.layout import Layout
-from hearwhere.edge.conventions import Floats
+from hearwhere.edge.conventions import Bools, Floats
 
+_CELL_M = 0.05
+_FEWEST_PATHS = 6
+_UNSTEADY = 8.0  # times their deviation
+# The share of TDOAs between devices that must fit, and how much worse DOAs may then get.
+_STEADY = {"claps": (0.8, 1.4), "speech": (0.6, 2.2)}
 _PLAY_M = 0.004  # 12 us, by which converters on one clock may differ
-_STRAIN, _NOISIER = 4.5, 2.2
+_LATE = {"claps": 4.0, "speech": 8.0}  # deviations
+_NOISIER = 2.2
 
 
-def clocks_differ(layout: Layout, bare_noise: float | None) -> bool:
-    """The delays alone never show it, since moving the arrays and the sounds meets them all.
+@dataclass(frozen=True)
+class Lateness:
+    """By how many seconds, at worst, an array runs behind the others on its device."""
 
-    In a room, that spoils the directions, whose scale without delays was `bare_noise`. On a robot
-    there is no such fit, but a late array is told from a moved one.
+    array: int
+    seconds: float
+
+
+def across_clocks(layout: Layout) -> Layout:
+    """The fit with TDOAs between devices too, if an offset and a drift for each explain them."""
+    survey, trial = layout.survey, layout.copy()
+    if not start_clocks(trial, survey.unknowns(layout.priors).clocks[:, 0] > 0):
+        return layout
+    trial.pairs = np.ones_like(layout.pairs)
+    trial.bring_in_paths()
+    across = np.isfinite(survey.sightings.path_sigmas_m) & ~survey.one_clock
+    least_fitting, most_worse = _STEADY[survey.sightings.kind]
+    steady = np.mean(trial.inliers()[:, len(survey.row_parts) :][across]) > least_fitting
+    steady &= trial.scales[2] < _UNSTEADY
+    # TDOAs can always be met by moving the sounds; a clock that jumps shows in the DOAs.
+    steady &= trial.scales[0] < most_worse * layout.scales[0] + 0.1
+    return trial if steady else layout
+
+
+def start_clocks(layout: Layout, arrays: Bools) -> bool:
+    """Set these arrays' clocks to suit the fit so far. False if one has too few TDOAs for that."""
+    survey, sightings = layout.survey, layout.survey.sightings
+    owners, clocks = survey.owners[survey.pairs], survey.unknowns(layout.shared).clocks
+    lates = sightings.paths_m - survey.foresee(layout.shared, layout.places)[1][..., None]
+    for array in np.flatnonzero(arrays):
+        # A pair's first part is the earlier in the rig, as a leader is.
+        with_leader = (owners == [survey.leaders[array], array]).all(axis=1)
+        sounds, pairs = np.nonzero(np.isfinite(sightings.path_sigmas_m) & with_leader)
+        if len(sounds) < _FEWEST_PATHS:
+            return False
+        merits = sightings.merits[sounds, pairs]
+        clocks[array] = _steady_clock(
+            -lates[sounds, pairs],
+            survey.phases[sounds, None],
+            np.exp((merits - merits[:, :1]) / 2),
+            1.5 * survey.free_clock[1],
+        )
+    return True
+
+
+def _steady_clock(lates: Floats, phases: Floats, votes: Floats, most: float) -> tuple[float, float]:
+    """The offset and drift that most rivals (sound, rival) agree on, by a Hough transform."""
+    middle, fits = np.median(lates), []
+    edges = middle + np.arange(-25, 25, _CELL_M)
+    for drift in np.arange(-most, most, 2 * _CELL_M):
+        counts = np.histogram(lates - drift * phases, edges, weights=votes)[0]
+        smooth = gaussian_filter1d(counts, 5)
+        fits.append((smooth.max(), edges[smooth.argmax()] + _CELL_M / 2, drift))
+    return max(fits)[1:]
+
+
+def with_free_clocks(layout: Layout, doas_alone: Layout | None) -> Layout:
+    """The fit in which arrays on one device have an offset and a drift each, as separate ones do.
+
+    `layout` has bent to suit any wrong clock, and one start may not get it out of that. In a room
+    the other start is the fit without TDOAs. On a robot there is none, so offsets are tried.
     """
-    if layout.survey.sightings.kind != "claps" or not layout.survey.one_clock.any():
-        return False
-    if bare_noise is None:
-        # The fit has bent to suit the wrong clock, and one start may not get it out of that.
-        return min(_strain(layout, start) for start in (0.0, -0.2, 0.2))[1] > _STRAIN
-    return bool(layout.scales[0] > _NOISIER * bare_noise)
+    survey, starts = layout.survey, [layout.copy()]
+    if doas_alone is None:
+        for share in (-0.2, 0.2):
+            starts.append(layout.copy())
+            survey.unknowns(starts[-1].shared).clocks[survey.followers, 0] = share * survey.span_m
+    else:
+        fresh = layout.copy()
+        fresh.shared, fresh.places = doas_alone.shared.copy(), doas_alone.places
+        fresh.scales[0] = starts[0].scales[0] = doas_alone.scales[0]
+        starts += [fresh] * start_clocks(fresh, np.arange(len(survey.centres)) > 0)
+    for start in starts:
+        survey.unknowns(start.priors).clocks[survey.followers] = survey.free_clock
+        if start is not starts[0] and doas_alone is not None:
+            start.tighten(0.0, 0.012 * survey.span_m)
+            start.path_slack_m = 0.0
+            start.reseed()
+        start.solve(20)
+    freed = min(starts, key=Layout.cost)
+    freed.rescale()  # what a late array did to the fit was taken for noise
+    freed.tighten(0.0)
+    freed.solve(20)
+    return freed
 
 
-def _strain(layout: Layout, start: float) -> tuple[float, float]:
-    """The noise that is left, and by how many deviations one device's arrays seem to be late.
+def find_lateness(freed: Layout) -> Lateness | None:
+    """The array that is surely not on its device's clock, by a Wald test of each on `freed`."""
+    survey = freed.survey
+    followers = np.flatnonzero(survey.followers)
+    own = survey.unknowns(np.arange(len(freed.shared))).clocks[followers].ravel().astype(int)
+    covariance = freed.covariance()[np.ix_(own, own)] + _PLAY_M**2 * np.eye(len(own))
+    tests = []
+    for array in np.union1d(followers, survey.leaders[followers]).tolist():
+        # A late leader makes all its followers early.
+        signs = (followers == array) * 1.0 - (survey.leaders[followers] == array)
+        design = np.kron(signs[:, None], np.eye(2))
+        weighted = np.linalg.solve(covariance, design).T
+        clock = np.linalg.solve(weighted @ design, weighted @ freed.shared[own])
+        tests.append((round(float(clock @ weighted @ design @ clock), 6), array, *clock.tolist()))
+    statistic, array, offset_m, drift_m = max(tests)
+    if statistic < _LATE[survey.sightings.kind] ** 2:
+        return None
+    most_m = offset_m + math.copysign(drift_m / 2, offset_m)
+    return Lateness(array, most_m / survey.rig.speed_of_sound)
 
-    The search starts with them late by `start` times the rig's span.
-    """
-    survey, trial, count = layout.survey, layout.copy(), len(layout.shared)
-    devices = [array.device for array in survey.rig.arrays]
-    followers = [index for index, device in enumerate(devices) if device in devices[:index]]
-    if not followers:
-        return 0.0, 0.0
-    signs = np.array([(survey.owners[survey.pairs] == index) @ [1, -1] for index in followers])
 
-    def errors(shared: Floats, places: Floats) -> Floats:
-        trial.paths_m = layout.paths_m - shared[count:] @ signs
-        return bundle.errors(shared[:count], places)
-
-    def priors(shared: Floats) -> Floats:
-        return np.append(bundle.priors(shared[:count]), shared[count:] / survey.span_m)
-
-    freed = Bundle(errors, priors)
-    shared = np.append(layout.shared, np.full(len(followers), start * survey.span_m))
-    for _ in range(3):  # what a late array did to the fit was taken for noise
-        bundle = trial.bundle()
-        shared, trial.places = freed.solve(shared, trial.places)
-        trial.shared, trial.paths_m = shared[:count], layout.paths_m - shared[count:] @ signs
-        trial.rescale()
-    bundle, lates_m = trial.bundle(), shared[count:]
-    covariance = freed.covariance(shared, trial.places)[count:, count:]
-    covariance += _PLAY_M**2 * np.eye(len(followers))
-    strain = np.sqrt(lates_m @ np.linalg.solve(covariance, lates_m) / len(followers))
-    misfits = trial.misfits(trial.shared, trial.places)[np.isfinite(trial.sigmas())]
-    return float(np.abs(misfits).mean()), float(strain)
+def paths_contradict(layout: Layout, doas_alone: Layout | None) -> bool:
+    """Whether the TDOAs on one clock spoil the DOAs, as they do when that clock is no such thing."""
+    return doas_alone is not None and bool(layout.scales[0] > _NOISIER * doas_alone.scales[0])

@@ -36,6 +36,7 @@ class Layout:
     tapes: list[Tape]
     marks: Floats | None  # (mark, 3): every sound was made at one of them
     shared: Floats
+    priors: Floats  # deviations of `shared`, as the survey's `sigmas`
     places: Floats
     pairs: Bools  # those whose paths are used
     slack: float = 0.0  # added to each direction's deviation
@@ -44,6 +45,7 @@ class Layout:
     scales: Floats = field(default_factory=lambda: np.ones(3))  # directions; paths on, off a clock
     paths_m: Floats = field(default_factory=lambda: np.zeros(0))  # the chosen rivals
     marked: Floats | None = None  # (sound, 3)
+    mark_sigma_m: float = MARK_SIGMA_M
 
     @classmethod
     def start(cls, survey: Survey, tapes: list[Tape], marks: Floats | None) -> "Layout":
@@ -51,21 +53,42 @@ class Layout:
         places = np.tile(survey.centres.mean(axis=0) + 0.5, (len(survey.sightings), 1))
         shared, pairs = np.zeros(len(survey.sigmas)), np.zeros(len(survey.pairs), bool)
         paths_m = survey.sightings.paths_m[:, :, 0]
-        return cls(survey, tapes, marks, shared, places, pairs, paths_m=paths_m)
+        priors = survey.sigmas.copy()
+        survey.unknowns(priors).height[:] *= marks is None
+        return cls(survey, tapes, marks, shared, priors, places, pairs, paths_m=paths_m)
 
     def copy(self) -> "Layout":
         """One that can be fitted without changing this one."""
-        return replace(self, shared=self.shared.copy(), scales=self.scales.copy())
+        return replace(
+            self, shared=self.shared.copy(), priors=self.priors.copy(), scales=self.scales.copy()
+        )
 
     def tighten(self, slack: float, path_slack_m: float = 0.0) -> None:
         """Place the sounds afresh and solve. With no slack, also learn how noisy the rows are."""
         self.slack, self.path_slack_m = slack, path_slack_m
         self.reseed()
-        self.shared, self.places = self.bundle().solve(
-            self.shared, self.places, 12 if slack else 30
-        )
+        self.solve(12 if slack else 30)
         if not slack and not path_slack_m:
             self.rescale()
+
+    def solve(self, most_steps: int) -> None:
+        """Go to the nearest minimum."""
+        self.shared, self.places = self.bundle().solve(self.shared, self.places, most_steps)
+
+    def cost(self) -> float:
+        """Twice the negative log posterior, to compare fits whose rows have the same deviations."""
+        bundle = self.bundle()
+        errors, priors = bundle.errors(self.shared, self.places), bundle.priors(self.shared)
+        return float(np.sum(errors**2) + priors @ priors)
+
+    def covariance(self) -> Floats:
+        """Of `shared`."""
+        return self.bundle().covariance(self.shared, self.places)
+
+    def bring_in_paths(self) -> None:
+        """Tighten the paths by degrees, since they are far sharper than the fit so far."""
+        for share in (0.04, 0.012, 0.004, 0.0):
+            self.tighten(0.0, share * self.survey.span_m)
 
     def sigmas(self) -> Floats:
         """(sound, row) of the measurements."""
@@ -79,8 +102,7 @@ class Layout:
     def misfits(self, shared: Floats, places: Floats) -> Floats:
         """(sound, row): measured less foreseen."""
         directions, paths = self.survey.foresee(shared, places)
-        if len(self.survey.rig.devices) > 1:
-            paths = paths + self.survey.clock_paths(shared)
+        paths = paths + self.survey.clock_paths(shared)
         return np.concatenate([self.survey.bearings - directions, self.paths_m - paths], axis=1)
 
     def inliers(self) -> Bools:
@@ -103,23 +125,25 @@ class Layout:
         play = (
             np.array([tape.sigma_m for tape in self.tapes]) if self.taut else _LOOSE_TAPE * metres
         )
-        sigmas = survey.sigmas
+        free = np.flatnonzero(self.priors)
+        sigmas = self.priors[free]
 
         def errors(shared: Floats, places: Floats) -> Floats:
+            raised_m = survey.unknowns(shared).height
             if marked is None:
                 bounds = np.zeros_like(places)
                 bounds[:, 0] = np.maximum(np.hypot(*(places[:, :2] - middle).T) - reach_m, 0)
-                height_m = survey.height_m + survey.unknowns(shared).height
+                height_m = survey.height_m + raised_m
                 bounds[:, 2] = softened((places[:, 2] - height_m) / survey.own_height_m)
             else:
-                bounds = (places - marked) / MARK_SIGMA_M
+                bounds = (places - marked - raised_m * [0, 0, 1]) / self.mark_sigma_m
             measured = softened(self.misfits(shared, places) * precisions)
             return np.asarray(np.concatenate([measured, bounds], axis=1) * weights)
 
         def priors(shared: Floats) -> Floats:
-            return np.concatenate([shared / sigmas, (self.taped(shared) - metres) / play])
+            return np.concatenate([shared[free] / sigmas, (self.taped(shared) - metres) / play])
 
-        return Bundle(errors, priors)
+        return Bundle(errors, priors, free)
 
     def reseed(self) -> None:
         """Move each sound to the best of all places, and take the rival paths that suit it."""

@@ -4,10 +4,15 @@ import itertools
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
 
 from hearwhere.calibration.listening.sightings import Sightings
-from hearwhere.calibration.solving.clocks import clocks_differ
+from hearwhere.calibration.solving.clocks import (
+    Lateness,
+    across_clocks,
+    find_lateness,
+    paths_contradict,
+    with_free_clocks,
+)
 from hearwhere.calibration.solving.layout import Layout, Tape
 from hearwhere.calibration.solving.survey import Survey
 from hearwhere.edge.conventions import Floats
@@ -16,11 +21,8 @@ from hearwhere.edge.rig.model import Rig
 # Speech errs by more than any model of its bias foresees: these are fitted in simulated rooms.
 # A wall behind a board adds its mirror image to a lasting sound, which hides part of a turn.
 _SPEECH_TIMES, _SPEECH_YAW, _SPEECH_LENGTH = 2.6, np.radians(3.7), 0.025
-_CELL_M = 0.05
+_WALL_TIMES, _WALL_YAW = 0.4, np.radians(0.6)  # what near walls add for claps, fitted likewise
 _NUDGE, _OTHER_YAW = np.radians([5, 3])
-_UNSTEADY = 8.0  # times their deviation
-# The share of delays between devices that must fit, and how much worse bearings may then get.
-_STEADY = {"claps": (0.8, 1.4), "speech": (0.6, 2.2)}
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,8 @@ class Poses:
     heard_tapes: Floats  # (tape, 2): what the sound alone makes of each tape, and its deviation
     tape_strains: Floats  # (tape,) deviations by which all else contradicts each
     mirrored: bool  # other yaws fit as well, with the sounds on the other side
-    clocks_differ: bool  # between arrays that the rig file puts on one device
+    lateness: Lateness | None  # between arrays that the rig file puts on one device
+    paths_contradict: bool  # the DOAs, between such arrays
 
 
 def fit_poses(rig: Rig, sightings: Sightings, tapes: list[Tape], marks: Floats | None) -> Poses:
@@ -44,43 +47,62 @@ def fit_poses(rig: Rig, sightings: Sightings, tapes: list[Tape], marks: Floats |
         layout.pairs = survey.one_clock
     for slack in (0.15, 0.05, 0.0):
         layout.tighten(slack, survey.span_m * slack)
-    bare_noise = None if layout.pairs.any() else float(layout.scales[0])
+    doas_alone = None if layout.pairs.any() else layout.copy()
     if survey.one_clock.any():
         layout.pairs = survey.one_clock
-        _bring_in_paths(layout)
+        layout.bring_in_paths()
     mirrored = False
     if marks is None and survey.in_one_line and survey.one_clock.any():
         layout, mirrored = _either_side(layout)
     speech, across = sightings.kind == "speech", ~survey.one_clock
     across = across & np.isfinite(sightings.path_sigmas_m)
     if across.any() and not speech:
-        layout = _across_clocks(layout)
-    heard_tapes = _taped(layout, layout.bundle().covariance(layout.shared, layout.places))
+        layout = across_clocks(layout)
+    heard_tapes = _taped(layout, layout.covariance())
     heard_tapes[:, 1] = np.hypot(heard_tapes[:, 1], _SPEECH_LENGTH * speech * heard_tapes[:, 0])
-    differ = clocks_differ(layout, bare_noise)  # before a wrong tape can spoil the fit too
+    freed, lateness, contradicted = None, None, False
+    if survey.followers.any():  # before a wrong tape can spoil the fit too
+        freed = with_free_clocks(layout, doas_alone)
+        lateness, contradicted = find_lateness(freed), paths_contradict(layout, doas_alone)
     layout.taut = True
     layout.tighten(0.0)
     if across.any() and speech:  # too biased to be trusted with the scale
-        layout = _across_clocks(layout)
+        layout = across_clocks(layout)
     layout.tighten(0.0)
-    covariance = layout.bundle().covariance(layout.shared, layout.places)
+    covariance = layout.covariance()
     unaided = layout.copy()
     unaided.pairs = survey.one_clock
     fitted, sigmas = _taped(layout, covariance).T
     play = np.array([tape.sigma_m for tape in tapes])
     left = np.sqrt(np.maximum(play**2 - sigmas**2, 1e-4 * play**2))
     strains = np.abs(fitted - [tape.metres for tape in tapes]) / left * (len(tapes) > 1)
-    deviations = _deviations(layout, covariance)
-    if speech:
-        deviations = np.hypot(deviations * [_SPEECH_TIMES, _SPEECH_TIMES, 1], [0, 0, _SPEECH_YAW])
-        strains /= _SPEECH_TIMES
-    bare = _deviations(layout, unaided.bundle().covariance(layout.shared, layout.places))
-    return Poses(layout, deviations, bare, heard_tapes, strains, mirrored, differ)
+    strains /= _SPEECH_TIMES if speech else 1
+    deviations = _with_bias(survey, _deviations(layout, covariance))
+    if freed is not None and survey.clock_is_assumed:
+        deviations = np.maximum(deviations, _deviations_if_late(layout, freed))
+    bare = _deviations(layout, unaided.covariance())
+    return Poses(layout, deviations, bare, heard_tapes, strains, mirrored, lateness, contradicted)
 
 
-def _bring_in_paths(layout: Layout) -> None:
-    for share in (0.04, 0.012, 0.004, 0.0):
-        layout.tighten(0.0, share * layout.survey.span_m)
+def _with_bias(survey: Survey, deviations: Floats) -> Floats:
+    """Deviations widened for the errors that leave no trace in the fit."""
+    if survey.sightings.kind == "speech":
+        return np.hypot(deviations * [_SPEECH_TIMES, _SPEECH_TIMES, 1], [0, 0, _SPEECH_YAW])
+    times = 1 + _WALL_TIMES * survey.walled.mean()
+    return np.hypot(deviations * [times, times, 1], np.outer(survey.walled, [0, 0, _WALL_YAW]))
+
+
+def _deviations_if_late(layout: Layout, freed: Layout) -> Floats:
+    """How far `layout` may be off if an array is late by too little to be noticed.
+
+    The fit with free clocks is right whatever the lateness, so this is the RMS distance from it.
+    """
+    if freed.tapes:
+        freed.taut = True
+        freed.tighten(0.0)
+    deviations = _with_bias(freed.survey, _deviations(freed, freed.covariance()))
+    apart = layout.survey.unknowns(layout.shared - freed.shared).poses
+    return np.hypot(deviations, (_gauge(layout) @ apart.ravel()).reshape(-1, 3))
 
 
 def _either_side(layout: Layout) -> tuple[Layout, bool]:
@@ -112,48 +134,6 @@ def _either_side(layout: Layout) -> tuple[Layout, bool]:
     )
 
 
-def _across_clocks(layout: Layout) -> Layout:
-    """The fit with delays between devices too, if an offset and a drift for each explain them."""
-    survey, trial = layout.survey, layout.copy()
-    sightings, rows = survey.sightings, len(survey.row_parts)
-    devices = np.array([part.device for part in survey.rig.parts])[survey.pairs]
-    lates = sightings.paths_m - survey.foresee(layout.shared, layout.places)[1][..., None]
-    measured = np.isfinite(sightings.path_sigmas_m)
-    drifts = survey.unknowns(survey.sigmas).clocks[:, 1]
-    for device, clock in enumerate(survey.unknowns(trial.shared).clocks, 1):
-        signs = (devices == [device, 0]).all(axis=1) * 1.0 - (devices == [0, device]).all(axis=1)
-        sounds, pairs = np.nonzero(measured & (signs != 0))
-        if len(sounds) < 6:
-            return layout
-        merits = sightings.merits[sounds, pairs]
-        clock[:] = _steady_clock(
-            lates[sounds, pairs] * signs[pairs, None],
-            survey.phases[sounds, None],
-            np.exp((merits - merits[:, :1]) / 2),
-            1.5 * drifts[device - 1],
-        )
-    trial.pairs = np.ones_like(layout.pairs)
-    _bring_in_paths(trial)
-    across = measured & ~survey.one_clock
-    fitting = np.mean(trial.inliers()[:, rows:][across])
-    least_fitting, most_worse = _STEADY[sightings.kind]
-    steady = fitting > least_fitting and trial.scales[2] < _UNSTEADY
-    # Delays can always be met by moving the sounds; a clock that jumps shows in the bearings.
-    steady &= trial.scales[0] < most_worse * layout.scales[0] + 0.1
-    return trial if steady else layout
-
-
-def _steady_clock(lates: Floats, phases: Floats, votes: Floats, most: float) -> tuple[float, float]:
-    """The offset and drift that most rivals (sound, rival) agree on, by a Hough transform."""
-    middle, fits = np.median(lates), []
-    edges = middle + np.arange(-25, 25, _CELL_M)
-    for drift in np.arange(-most, most, 2 * _CELL_M):
-        counts = np.histogram(lates - drift * phases, edges, weights=votes)[0]
-        smooth = gaussian_filter1d(counts, 5)
-        fits.append((smooth.max(), edges[smooth.argmax()] + _CELL_M / 2, drift))
-    return max(fits)[1:]
-
-
 def _taped(layout: Layout, covariance: Floats) -> Floats:
     lengths = layout.taped(layout.shared)
     nudged = layout.shared + 1e-6 * np.eye(len(layout.shared))
@@ -162,7 +142,13 @@ def _taped(layout: Layout, covariance: Floats) -> Floats:
 
 
 def _deviations(layout: Layout, covariance: Floats) -> Floats:
-    """Sound cannot tell a shift or turn of the whole rig, so those are projected out."""
+    keep = _gauge(layout)
+    variances = np.diag(keep @ covariance[: len(keep), : len(keep)] @ keep.T)
+    return np.asarray(np.sqrt(np.abs(variances)).reshape(-1, 3))
+
+
+def _gauge(layout: Layout) -> Floats:
+    """The projection that takes out a shift or turn of the whole rig, which sound cannot tell."""
     centres = layout.survey.moved_centres(layout.shared)
     count = centres.size
     keep = np.eye(count)
@@ -173,5 +159,4 @@ def _deviations(layout: Layout, covariance: Floats) -> Floats:
         moves[:, :, 2] = np.column_stack([-y, x, np.ones_like(x)])
         flat = (moves * np.array([1, 1, 1e-3])[:, None]).reshape(count, 3)
         keep -= moves.reshape(count, 3) @ np.linalg.pinv(flat) * np.tile([1, 1, 1e-3], len(x))
-    variances = np.diag(keep @ covariance[:count, :count] @ keep.T)
-    return np.asarray(np.sqrt(np.abs(variances)).reshape(-1, 3))
+    return keep

@@ -8,6 +8,7 @@ sound, and the sounds' height.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from hearwhere.calibration.listening.sightings import Sightings, part_pairs
 from hearwhere.edge.conventions import Floats
@@ -18,6 +19,7 @@ SPEED_SIGMA = 0.01  # 6 K
 _LATE_M = 0.001  # 3 us, between one microphone and the next
 # Deviations of a direction's skew, stretch and bends. Echoes bias speech far more than claps.
 _BIASES = {"claps": (0.002, 0.02, 0.004), "speech": (0.035, 0.04, 0.03)}
+_WALL_BEND = 0.012  # what is left of a near wall's echo once it is allowed for
 _MIDDLING_M = 3.0
 _DRIFT = 2e-4
 _OWN_HEIGHT_M = 0.12
@@ -28,16 +30,25 @@ class Unknowns:
     """Views into the vector of shared unknowns. All are departures from the rig file."""
 
     poses: Floats  # (array, 3): x, y and yaw
+    lifts: Floats  # (array,) in z
+    tilts: Floats  # (array, 2) about the rig's x and y
     skews: Floats  # (observed axis of any part,)
     stretches: Floats  # (part,)
     bends: Floats  # (observed axis, then all alike; 3): by its square, its cube and the range
-    clocks: Floats  # (device after the first, 2): offset in m, and drift in m over the recording
+    clocks: Floats  # (array, 2): offset from its leader in m, and drift in m over the recording
     height: Floats  # (1,)
     speed: Floats  # (1,) as a share
 
 
+_SHAPES = ((-1, 3), -1, (-1, 2), -1, -1, (-1, 3), (-1, 2), -1, -1)  # of the fields of `Unknowns`
+
+
 class Survey:
-    """A measurement is a row: each part's direction along each axis, then each pair's path."""
+    """A measurement is a row: each part's direction along each axis, then each pair's path.
+
+    `sigmas` are the shared unknowns' priors, and 0 holds one. An array's clock is counted from its
+    leader's: the first array on its device or, if it is that one, the rig's first array.
+    """
 
     def __init__(self, rig: Rig, sightings: Sightings) -> None:
         self.rig, self.sightings = rig, sightings
@@ -50,8 +61,11 @@ class Survey:
         self.owners = np.array([part.array for part in rig.parts])
         self._arms = np.array([p.mics.mean(axis=0) for p in rig.parts]) - self.centres[self.owners]
         self.pairs = part_pairs(rig)
-        self._devices = np.array([part.device for part in rig.parts])
-        self.one_clock = self._devices[self.pairs[:, 0]] == self._devices[self.pairs[:, 1]]
+        devices = [array.device for array in rig.arrays]
+        self.one_clock = np.equal(*np.array(devices)[self.owners[self.pairs]].T)
+        firsts = np.array([devices.index(device) for device in devices])
+        self.followers = firsts != np.arange(len(devices))
+        self.leaders = firsts * self.followers
         self.bearings = sightings.points[:, self.observed]
         self.bearing_sigmas = sightings.sigmas[:, self.observed]
         seconds = max(float(np.ptp(sightings.times_s)), 1.0)
@@ -66,12 +80,18 @@ class Survey:
         counts = np.array([len(part.mics) for part in rig.parts])[self.row_parts]
         self.late_skews = _LATE_M / spreads[self.observed] / np.sqrt(counts)
         skew, stretch, bend = _BIASES[sightings.kind]
+        self.walled = np.isin(np.arange(len(rig.arrays)), list(sightings.walls_m))
+        bends = np.where(self.walled[self.owners[self.row_parts]], _WALL_BEND, bend)
+        self.free_clock = np.array([1e5, _DRIFT * seconds * rig.speed_of_sound])
+        own_clock = ~self.followers & (firsts > 0)
         sigmas = (
             np.tile([self.span_m / 4, self.span_m / 4, 1.0], len(rig.arrays)),
+            np.zeros(len(rig.arrays)),
+            np.zeros(2 * len(rig.arrays)),
             np.hypot(skew, self.late_skews),
             np.full(len(rig.parts), stretch),
-            np.append(np.full(3 * len(self.row_parts), bend), np.array([0.1, 1.5, 2]) * bend),
-            np.tile([1e5, _DRIFT * seconds * rig.speed_of_sound], len(rig.devices) - 1),
+            np.append(np.repeat(bends, 3), np.array([0.1, 1.5, 2]) * bend),
+            np.outer(own_clock, self.free_clock).ravel(),
             [max((high - low) / 3, 0.15)],
             [SPEED_SIGMA],
         )
@@ -81,13 +101,19 @@ class Survey:
 
     def unknowns(self, shared: Floats) -> Unknowns:
         """Names for the pieces of `shared`."""
-        poses, skews, stretches, bends, clocks, *rest = (shared[group] for group in self._groups)
-        poses, bends, clocks = poses.reshape(-1, 3), bends.reshape(-1, 3), clocks.reshape(-1, 2)
-        return Unknowns(poses, skews, stretches, bends, clocks, *rest)
+        pieces = zip(self._groups, _SHAPES, strict=True)
+        return Unknowns(*(shared[group].reshape(shape) for group, shape in pieces))
 
     def moved_centres(self, shared: Floats) -> Floats:
         """(array, 3)."""
-        return np.asarray(self.centres + self.unknowns(shared).poses * [1, 1, 0])
+        unknowns = self.unknowns(shared)
+        return np.asarray(self.centres + np.column_stack([unknowns.poses[:, :2], unknowns.lifts]))
+
+    @property
+    def clock_is_assumed(self) -> bool:
+        """Whether some arrays are taken to share a clock only because they name no device."""
+        devices = [self.rig.devices[array.device] for array in self.rig.arrays]
+        return any(devices[array].name is None for array in np.flatnonzero(self.followers))
 
     @property
     def in_one_line(self) -> bool:
@@ -110,6 +136,9 @@ class Survey:
         turns = np.zeros((len(yaws), 3, 3))
         turns[:, 0, 0] = turns[:, 1, 1] = np.cos(yaws)
         turns[:, 1, 0], turns[:, 0, 1], turns[:, 2, 2] = np.sin(yaws), -np.sin(yaws), 1
+        if unknowns.tilts.any():
+            tilts = np.column_stack([unknowns.tilts[self.owners], 0 * yaws])
+            turns = turns @ Rotation.from_rotvec(tilts).as_matrix()
         origins = self.moved_centres(shared)[self.owners] + (turns @ self._arms[..., None])[..., 0]
         axes = (self.axes @ turns.swapaxes(1, 2))[self.observed]
         offsets = places[:, None] - origins
@@ -124,10 +153,11 @@ class Survey:
         return along * gains + unknowns.skews, paths * (1 - unknowns.speed)
 
     def clock_paths(self, shared: Floats) -> Floats:
-        """(sound, pair): what the devices' offsets and drifts add to each path."""
-        clocks = np.vstack([[0, 0], self.unknowns(shared).clocks])[self._devices]
+        """(sound, pair): what the clocks' offsets and drifts add to each path."""
+        clocks = self.unknowns(shared).clocks
+        clocks = (clocks + clocks[self.leaders])[self.owners]
         offsets, drifts = (clocks[self.pairs[:, 0]] - clocks[self.pairs[:, 1]]).T
-        return np.asarray(offsets + np.outer(self.phases, drifts))
+        return np.asarray(offsets + self.phases[:, None] * drifts)
 
     def candidates(self, shared: Floats) -> tuple[Floats, Floats]:
         """Places (place, 3) to start a sound from, and how unlikely each is, as a cost."""
