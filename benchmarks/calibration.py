@@ -34,7 +34,13 @@ from hearwhere.edge.rig.shape import distances
 from hearwhere.train.scenes.corpus import speech_corpus
 
 FIGURES = defaultdict(list)  # (case, measure) to one entry for each seed
-SHARES = ("refused", "queried", "recovered", "mismatch", "in 95%", "within")
+SHARES = ("refused", "queried", "recovered", "mismatch", "named", "in 95%", "within")
+TURNS = {
+    "turned 10°": ("yaw_deg", 10),
+    "turned 30°": ("yaw_deg", 30),
+    "pitched 30°": ("pitch_deg", 30),
+    "rolled 30°": ("roll_deg", 30),
+}
 
 
 def note(case, **figures):
@@ -213,16 +219,61 @@ def channels(rng, rt60_s, _):
             note(f"order, {case}", recovered=bool(found) and not done[0].turns_deg)
 
 
+def changed(rng, array, change):
+    """The array's table after a change, in a direction of chance."""
+    sign, position = rng.choice([-1, 1]), np.array(array["position"])
+    if change == "moved 30 cm":
+        return {**array, "position": (position + 0.3 * rotation(rng.uniform(0, 360))[0]).tolist()}
+    if change == "70 cm lower":
+        return {**array, "position": (position - [0, 0, 0.7]).tolist()}
+    key, degrees = TURNS[change]
+    return {**array, key: array.get(key, 0) + float(sign * degrees)}
+
+
+def check(case, tables, audio, array=None):
+    """Whether `verify` finds a mismatch, and names `array` first."""
+    if done := attempt(case, tables, verify_rig, audio, None):
+        note(case, mismatch=done[0].verdict == "mismatch")
+        if array is not None and done[0].findings:
+            note(case, named=repr(array) in done[0].findings[0])
+
+
 def verify(rng, rt60_s, _):
+    """Three lines in a room. A rig file that is wrong stands for a board that has changed."""
     site, truth, _ = scenes.boards_in_room(rng, rt60_s)
-    audio, (west, *others) = scenes.guided_claps(site), truth["array"]
-    moved = {**west, "position": (west["position"] + np.array([0.3, 0, 0])).tolist()}
-    turned = {**west, "yaw_deg": west["yaw_deg"] + 10}
-    for change, array in (("unchanged", west), ("turned 10°", turned), ("moved 30 cm", moved)):
-        for clock, wire in (("separate boards", scenes.on_own_devices), ("one clock", dict)):
-            case, tables = f"verify, {change}, {clock}", wire({**truth, "array": [array, *others]})
-            if done := attempt(case, tables, verify_rig, audio, None):
-                note(case, mismatch=done[0].verdict == "mismatch")
+    audio, index = scenes.guided_claps(site), rng.integers(3)
+    array = truth["array"][index]
+
+    def with_array(own):
+        return {**truth, "array": [own if a is array else a for a in truth["array"]]}
+
+    cases = {"unchanged": (truth, audio)}
+    for change in ("turned 10°", "moved 30 cm", "rolled 30°"):
+        cases[change] = with_array(changed(rng, array, change)), audio
+    lowered = scenes.Site(rng, with_array(changed(rng, array, "70 cm lower")), rt60_s)
+    cases["70 cm lower"] = truth, scenes.guided_claps(lowered, site.rig)
+    for change, (tables, heard) in cases.items():
+        name = None if change == "unchanged" else array["name"]
+        apart = scenes.on_own_devices(tables), scenes.unsynchronized(rng, heard)
+        check(f"{change}, separate boards", *apart, name)
+        check(f"{change}, one clock", tables, heard, name)
+
+
+def verify_alone(rng, rt60_s, _):
+    """One array, with nothing but the stances to go by."""
+    for name, board, tilt in (
+        ("line", scenes.LINE, "rolled 30°"),
+        ("square", scenes.SQUARE, "pitched 30°"),
+    ):
+        array = {**board, "position": [0, 0, rng.uniform(1.1, 1.5)]}
+        stated = {"array": [array]}
+        for change, misjudged_m in itertools.product(
+            (None, "turned 30°", tilt, "70 cm lower"), (0.1, 0.25)
+        ):
+            truth = {"array": [changed(rng, array, change) if change else array]}
+            site = scenes.Site(rng, truth, rt60_s, (4, 2.5, 0))
+            audio = scenes.guided_claps(site, build_rig(stated), misjudged_m)
+            check(f"{name}, {change or 'unchanged'}, stances to {misjudged_m} m", stated, audio)
 
 
 def refusals(rng, rt60_s, corpus):
@@ -247,7 +298,19 @@ def refusals(rng, rt60_s, corpus):
 
 STUDIES = {
     f.__name__: f
-    for f in (spacing, claps, walls, late, speech, robot, mount, channels, verify, refusals)
+    for f in (
+        spacing,
+        claps,
+        walls,
+        late,
+        speech,
+        robot,
+        mount,
+        channels,
+        verify,
+        verify_alone,
+        refusals,
+    )
 }
 
 

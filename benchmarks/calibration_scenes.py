@@ -169,11 +169,13 @@ def around_board(rng, rt60_s):
     return Scene(audio, truth, {"array": [{**SQUARE, **pose}]})
 
 
-def guided_claps(site):
-    """The claps that `channels` asks for, each stance misjudged by 25 cm."""
+def guided_claps(site, stated=None, misjudged_m=0.25):
+    """The claps that `channels` asks for, at the heights of the `stated` rig if there is one."""
     places = []
-    for asked in guided_stances(site.rig):
-        stance = asked.place + site.rng.normal(0, 0.25, 3)
+    for asked, told in zip(
+        guided_stances(site.rig), guided_stances(stated or site.rig), strict=True
+    ):
+        stance = np.append(asked.place[:2], told.place[2]) + site.rng.normal(0, misjudged_m, 3)
         stance = np.clip(stance, 0.3 - site.origin, np.array(SIZE) - 0.3 - site.origin)
         places += list(stance + site.rng.normal(0, 0.04, (asked.claps, 3)))
     return site.claps([site.responses(place) for place in places])

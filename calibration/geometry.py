@@ -38,7 +38,7 @@ _RECORD_AGAIN = (
     "Check that each faces as the rig file says and run `edge-calibrate channels`. Then record "
     "again with one person clapping and nothing else moving."
 )
-_DEVICES = "If the arrays are separate boards, give each its own `device` in the rig file."
+DEVICES = "If the arrays are separate boards, give each its own `device` in the rig file."
 
 
 def calibrate_geometry(rig: Rig, audio: Floats, tapes: list[Tape], marks: Floats | None) -> Outcome:
@@ -113,7 +113,7 @@ def _enough(rig: Rig, sightings: Sightings, marked: bool) -> Sightings:
 
 def _with_devices(rig: Rig, remedy: str) -> str:
     """Boards that are wrongly said to share a clock fail in many ways."""
-    return f"{remedy} {_DEVICES}" if len(rig.devices) < len(rig.arrays) else remedy
+    return f"{remedy} {DEVICES}" if len(rig.devices) < len(rig.arrays) else remedy
 
 
 def describe_fit(layout: Layout) -> Outcome:
@@ -153,7 +153,7 @@ def _check_clocks(poses: Poses, outcome: Outcome) -> None:
         return
     raise Unsettled(
         f"{evidence}, so arrays that the rig file puts on one device do not share a clock.",
-        f"{_DEVICES} If not, check their heights there.",
+        f"{DEVICES} If not, check their heights there.",
         outcome,
     )
 

@@ -9,7 +9,7 @@ from hearwhere.calibration.listening.arrivals import Arrivals
 from hearwhere.calibration.listening.sightings import blank_sightings
 from hearwhere.calibration.solving.gaps import line_slopes
 from hearwhere.calibration.solving.survey import Survey
-from hearwhere.calibration.stances import guided_stances, is_spread
+from hearwhere.calibration.stances import at_height, guided_stances, is_spread
 from hearwhere.edge.conventions import Floats
 from hearwhere.edge.rig.model import Rig
 from hearwhere.edge.rig.shape import principal_axes
@@ -29,7 +29,7 @@ def for_channels(rig: Rig) -> list[Stage]:
     """Also for `verify`."""
     return [
         Stage(
-            f"Stand {stance.words}, and clap {stance.claps} times at the microphones' height.",
+            f"Stand {stance.words}, and clap {stance.claps} times {at_height(rig, stance)}.",
             stance.claps,
             stance.array or 0,
         )

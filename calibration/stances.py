@@ -8,7 +8,7 @@ from hearwhere.edge.conventions import Floats
 from hearwhere.edge.rig.model import Rig
 from hearwhere.edge.rig.shape import distances
 
-_COMPACT_M = 1.5
+_COMPACT_M, _LOWEST_M, _REACH_M = 1.5, 0.1, 1.8
 _AROUND = {
     "ahead of the rig (+x)": (1.5, 0, 0),
     "to its left (+y)": (0, 1.5, 0),
@@ -34,7 +34,7 @@ def is_spread(rig: Rig) -> bool:
 def guided_stances(rig: Rig) -> list[Stance]:
     """Three round a compact rig; or two in front of each array, since a wall may be behind it."""
     if not is_spread(rig):
-        middle = rig.mics.mean(axis=0)
+        middle = _within_reach(rig.mics.mean(axis=0))
         return [Stance(f"1.5 m {side}", middle + step, 3, None) for side, step in _AROUND.items()]
     stances = []
     for index, array in enumerate(rig.arrays):
@@ -43,9 +43,20 @@ def guided_stances(rig: Rig) -> list[Stance]:
         x, y = front[:2] / np.hypot(*front[:2])
         for side, sign in (("left", 1), ("right", -1)):
             words = f"1 m in front of {array.name!r} and 1 m to its {side}"
-            place = array.centre + np.array([x - sign * y, y + sign * x, 0])
+            place = _within_reach(array.centre) + np.array([x - sign * y, y + sign * x, 0])
             stances.append(Stance(words, place, 2, index))
     return stances
+
+
+def _within_reach(point: Floats) -> Floats:
+    return np.minimum(point, [np.inf, np.inf, _REACH_M])
+
+
+def at_height(rig: Rig, stance: Stance) -> str:
+    """As a number where the rig file has one, so that an array at another height shows."""
+    if stance.place[2] < _LOWEST_M or not rig.knows_height:
+        return "at the microphones' height"
+    return f"with your hands {stance.place[2]:.1f} m above the floor"
 
 
 def how_to_stand(rig: Rig) -> str:

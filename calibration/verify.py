@@ -5,19 +5,36 @@ from dataclasses import replace
 import numpy as np
 
 from hearwhere.calibration.channels import calibrate_channels
-from hearwhere.calibration.geometry import describe_fit
+from hearwhere.calibration.geometry import DEVICES, describe_fit
 from hearwhere.calibration.listening.clap_sightings import sight_claps
 from hearwhere.calibration.listening.sightings import Sightings
 from hearwhere.calibration.microphones import sharp_microphones
 from hearwhere.calibration.outcome import Outcome, Unsettled
-from hearwhere.calibration.solving.layout import Layout
+from hearwhere.calibration.solving.changes import Change, Kind, compare
+from hearwhere.calibration.solving.layout import MARK_SIGMA_M
+from hearwhere.calibration.solving.order import visits
 from hearwhere.calibration.solving.survey import Survey
+from hearwhere.calibration.stances import guided_stances
 from hearwhere.edge.conventions import Floats
 from hearwhere.edge.rig.model import Rig
+from hearwhere.edge.rig.shape import principal_axes
 
 _LONGEST, _SHORTEST = 1.12, 0.6  # of a direction that should be a unit vector
-_PLAY, _PLAY_YAW = 0.003, np.radians(0.6)  # what a good rig file may be off; of the rig's span
-_STRAIN, _AGREEING = 9.0, 0.75
+_STANCE_SIGMAS_M = np.array([0.22, 0.22, 0.15])  # a height is easier to judge than a distance
+_MOST_RIVALS = 3
+# For each kind of change: its name, its scale and unit, and the bound that says nothing.
+_BOUNDS: dict[Kind, tuple[str, float, str, float]] = {
+    "shift": ("shift", 100, " cm", 100),
+    "turn": ("turn", np.degrees(1), "°", 60),
+    "height": ("height error", 100, " cm", 100),
+    "tilt": ("tilt", np.degrees(1), "°", 60),
+}
+_GEOMETRY = "Run `edge-calibrate geometry`."
+_MOUNT = "Correct its `yaw_deg`, or run `edge-calibrate mount`."
+_MEASURE = (
+    "Measure its height and tilt, and correct `position`, `pitch_deg` and `roll_deg`. If they are "
+    "right, clap again with your hands at the height that the rig file gives it."
+)
 
 
 def verify_rig(rig: Rig, audio: Floats, marks: Floats | None) -> Outcome:
@@ -34,11 +51,11 @@ def verify_rig(rig: Rig, audio: Floats, marks: Floats | None) -> Outcome:
     else:
         sightings = sight_claps(rig, sharp_microphones(rig, audio))
         _check_sizes(rig, sightings, outcome)
-        if not outcome.findings and len(rig.arrays) > 1:
-            _check_poses(rig, sightings, outcome)
-    outcome.summary = " ".join(outcome.findings) or "The rig file matches the hardware."
+        if not outcome.findings:
+            unseen = _check_poses(rig, sightings, marks, outcome)
+            outcome.summary = f"The rig file matches these claps. {unseen}"
     if outcome.findings:
-        outcome.verdict = "mismatch"
+        outcome.summary, outcome.verdict = " ".join(outcome.findings), "mismatch"
     return outcome
 
 
@@ -54,27 +71,70 @@ def _check_sizes(rig: Rig, sightings: Sightings, outcome: Outcome) -> None:
             outcome.advice = ["Check its sample rate, and run `edge-calibrate spacing`."]
 
 
-def _check_poses(rig: Rig, sightings: Sightings, outcome: Outcome) -> None:
-    """Compare a fit in which the arrays may move with one in which they give only a little."""
-    survey, costs = Survey(rig, sightings.heard_by(2)), []
-    layout = Layout.start(survey, [], None)
-    layout.pairs = survey.one_clock
-    for times in (12, 1):
-        play_m = max(_PLAY * survey.span_m, 0.003)
-        survey.unknowns(survey.sigmas).poses[:] = times * np.array([play_m, play_m, _PLAY_YAW])
-        for slack in (0.1, 0.02, 0.003):
-            layout.tighten(slack, slack * survey.span_m / 4)
-        bundle = layout.bundle()
-        errors = bundle.errors(layout.shared, layout.places)
-        costs.append(np.sum(errors**2) + np.sum(bundle.priors(layout.shared) ** 2))
-    strain, fit = costs[1] - costs[0], describe_fit(layout)
+def _check_poses(rig: Rig, sightings: Sightings, marks: Floats | None, outcome: Outcome) -> str:
+    """Add any change to the findings. Gives the words for what the claps could not rule out."""
+    places = np.array([stance.place for stance in guided_stances(rig)]) if marks is None else marks
+    sightings = sightings.heard_by(len(rig.parts))
+    if len(sightings) < len(places):
+        raise Unsettled("Too few claps were heard by every array.", "Clap louder.", outcome)
+    runs = visits(sightings.points.reshape(len(sightings), -1), len(places))
+    places = np.repeat(places, [run.stop - run.start for run in runs], axis=0)
+    # The guide's places are counted from the arrays, so they go along with one that is alone.
+    anchored = len(rig.arrays) > 1 or marks is not None
+    kinds: list[Kind] = ["turn", "tilt", "lateness"]
+    kinds += ["shift", "shift and turn"] if anchored else []
+    kinds += ["height"] if anchored or rig.knows_height else []
+    sigmas_m = _STANCE_SIGMAS_M if marks is None else np.full(3, MARK_SIGMA_M)
+    comparison = compare(Survey(rig, sightings), places, sigmas_m, kinds)
+    fit = describe_fit(comparison.layout)
     outcome.residuals, outcome.residual_unit = fit.residuals, fit.residual_unit
     outcome.places = fit.places
-    if strain > _STRAIN or layout.inliers().sum() < _AGREEING * np.isfinite(layout.sigmas()).sum():
-        outcome.findings.append("The arrays disagree on where the claps were: one has moved.")
-        outcome.advice = ["Run `edge-calibrate geometry`."]
-    elif len(rig.devices) == len(rig.arrays) == 2:
-        outcome.advice.append(
-            "Two arrays on separate devices cannot check each other, so a turn of under 30° or a "
-            "shift goes unseen."
+    if found := comparison.found:
+        first, *rivals = (_in_words(rig, change) for change in found[:_MOST_RIVALS])
+        outcome.findings.append(f"Array {first}.")
+        outcome.findings += [f"Or else {rival}." for rival in rivals]
+        outcome.advice = list(
+            dict.fromkeys(_remedy(rig, change) for change in found[:_MOST_RIVALS])
         )
+    if not comparison.agrees:
+        outcome.findings.append("The arrays disagree on where the claps were, whichever one moves.")
+        outcome.advice = [_GEOMETRY]
+    return " ".join(_unseen(rig, comparison.changes, index) for index in range(len(rig.arrays)))
+
+
+def _in_words(rig: Rig, change: Change) -> str:
+    name, sizes = repr(rig.arrays[change.array].name), change.sizes
+    if change.kind == "height":
+        return f"{name} is about {abs(sizes[0]) * 100:.0f} cm above or below its stated height"
+    if change.kind == "tilt":
+        return f"{name} is tilted by about {np.degrees(np.linalg.norm(sizes)):.0f}°"
+    if change.kind == "lateness":
+        return f"{name} is {abs(sizes[0]) / rig.speed_of_sound * 1e3:.2f} ms off its device's clock"
+    moves = []
+    if "shift" in change.kind:
+        x, y = np.round(sizes[:2] * 100).astype(int)
+        moves.append(f"moved by about {np.hypot(x, y):.0f} cm ({x:+d} in x, {y:+d} in y)")
+    if "turn" in change.kind:
+        moves.append(f"turned by about {np.degrees(sizes[-1]):+.0f}°")
+    return f"{name} has {' and '.join(moves)}"
+
+
+def _remedy(rig: Rig, change: Change) -> str:
+    if change.kind == "lateness":
+        return DEVICES
+    if change.kind in ("height", "tilt"):
+        return _MEASURE
+    return _GEOMETRY if len(rig.arrays) > 1 else _MOUNT
+
+
+def _unseen(rig: Rig, changes: list[Change], index: int) -> str:
+    """What of one array may still be wrong."""
+    bounds = {change.kind: change.bound for change in changes if change.array == index}
+    unseen = []
+    for kind, (words, scale, unit, useless) in _BOUNDS.items():
+        bound = bounds.get(kind, np.inf) * scale
+        unseen.append(f"a {words} under {bound:.0f}{unit}" if bound < useless else f"any {words}")
+    array = rig.arrays[index]
+    if not principal_axes(array.mics, array.rig_from_array.T)[1][1]:
+        unseen.append("any roll about its own line, which does no harm")
+    return f"For {array.name!r} they cannot rule out {', '.join(unseen[:-1])}, or {unseen[-1]}."

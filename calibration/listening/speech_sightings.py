@@ -1,9 +1,8 @@
 """Sightings of speech, or of any lasting sound, through the runtime's own default method."""
 
 import numpy as np
-import scipy.fft
 from scipy.ndimage import gaussian_filter1d
-from scipy.signal import correlate, find_peaks, resample
+from scipy.signal import correlate, find_peaks
 
 from hearwhere.calibration.listening.arrivals import excerpt
 from hearwhere.calibration.listening.claps import MS, powers, sharpen
@@ -14,19 +13,21 @@ from hearwhere.calibration.listening.sightings import (
     part_pairs,
 )
 from hearwhere.edge.capture.block import Block
-from hearwhere.edge.conventions import RATE_HZ, STEP_S, STEP_SAMPLES, Floats
-from hearwhere.edge.features.direct_path import FRAME
+from hearwhere.edge.conventions import RATE_HZ, STEP_S, STEP_SAMPLES, Floats, Ints
 from hearwhere.edge.features.grid import Grid
 from hearwhere.edge.fusion import peaks
+from hearwhere.edge.fusion.lags import FINE
 from hearwhere.edge.fusion.pool import joined, stamped
+from hearwhere.edge.fusion.tdoa import Baselines, Tdoas
 from hearwhere.edge.hearing.detector import Detector
 from hearwhere.edge.methods.base import Options, SpatialSpectrum
 from hearwhere.edge.methods.registry import DEFAULT_METHOD, load_method
-from hearwhere.edge.rig.model import Part, Rig
+from hearwhere.edge.rig.model import Rig
+from hearwhere.edge.rig.shape import distances
 
 _LIKELY, _SAME_PLACE = 0.5, 0.09
 _PIECE_STEPS, _USUAL_SIGMA = 6, 0.04
-_RIVALS, _FINE = 6, 4
+_RIVALS = 6
 _PATH_SIGMAS_M = (0.005, 0.012)  # on one clock, and on two that drift within a stretch
 _UNSYNCHRONIZED_M = 9.0  # what lining devices up leaves of their offset, with their drift
 
@@ -64,13 +65,15 @@ def sight_speech(rig: Rig, audio: Floats, most_pieces: int = 8, steady: bool = F
     stretches = [strongest([pieces[index] for index in span]) for span in spans]
     times_s = np.array([(np.mean(span) + 0.5) * _PIECE_STEPS * STEP_S for span in spans])
     found = blank_sightings("speech", rig, times_s, _RIVALS)
+    reaches_m, pairs = _reaches_m(rig, grids), part_pairs(rig)
+    baselines = Baselines(rig.parts, grids, rig.speed_of_sound, reaches_m)
     for sound, stretch in enumerate(stretches):
         for part, peak in stretch.items():
             seen = grids[part].acuity > 0
             sigma = peak.sigma * np.sqrt(peak.sigma / _USUAL_SIGMA)  # pooling helps the clear most
             found.points[sound, part] = peak.point
             found.sigmas[sound, part, seen] = sigma / grids[part].acuity[seen]
-        _add_paths(rig, grids, stretch, found, sound)
+        _add_paths(baselines, reaches_m, pairs, stretch, found, sound)
     return found
 
 
@@ -110,43 +113,33 @@ def _pieces(
     return [{part: joined(own) for part, own in piece.items()} for piece in pieces]
 
 
+def _reaches_m(rig: Rig, grids: list[Grid]) -> Floats:
+    """The longest TDOA (subarray, subarray) that a rough sketch and rough clocks allow."""
+    devices = np.array([part.device for part in rig.parts])
+    spans_m = distances(np.array([grid.origin for grid in grids]))
+    return np.asarray(1.2 * spans_m + 0.3 + _UNSYNCHRONIZED_M * (devices[:, None] != devices))
+
+
 def _add_paths(
-    rig: Rig, grids: list[Grid], stretch: dict[int, peaks.Peak], found: Sightings, sound: int
+    baselines: Baselines,
+    reaches_m: Floats,
+    pairs: Ints,
+    stretch: dict[int, peaks.Peak],
+    found: Sightings,
+    sound: int,
 ) -> None:
-    """The best few delays of each pair: an echo often beats the direct path."""
-    sample_m = rig.speed_of_sound / RATE_HZ
-    copies: dict[int, tuple[int, Floats]] = {}
-    for pair, ends in enumerate(part_pairs(rig).tolist()):
-        if not set(ends) <= stretch.keys():
-            continue
-        apart = len({rig.parts[end].device for end in ends}) > 1
-        for end in set(ends) - copies.keys():
-            copies[end] = _direct_copy(rig.parts[end], grids[end], stretch[end], sample_m)
-        (start, first), (other_start, second) = (copies[end] for end in ends)
-        span_m = np.linalg.norm(grids[ends[0]].origin - grids[ends[1]].origin)
-        reach = int((1.2 * span_m + 0.3 + _UNSYNCHRONIZED_M * apart) / sample_m)
-        zero = len(second) - 1 - (start - other_start)
-        near = excerpt(correlate(first, second)[None], zero - reach, 2 * reach)[0]
-        curve = resample(near, len(near) * _FINE) / (near.std() + 1e-30)
-        tops = find_peaks(curve, height=1, distance=3 * _FINE)[0]
-        if len(tops):
+    """The best few TDOAs of each pair: an echo often beats the direct path."""
+    tdoas = Tdoas(baselines)
+    for part, peak in stretch.items():
+        tdoas.gather(part, peak.spectrum, peak.shares, peak.point, 0)
+    tdoas.correlate(0.0)
+    for pair, curve in enumerate(tdoas.correlations(pairs)):
+        first, second = pairs[pair]
+        tops = find_peaks(curve, height=1, distance=3 * FINE)[0]
+        paths_m = (np.arange(len(curve)) - len(curve) // 2) * baselines.metres_a_sample / FINE
+        if len(tops := tops[np.abs(paths_m[tops]) < reaches_m[first, second]]):
             tops = np.resize(tops[np.argsort(-curve[tops])], _RIVALS)
-            found.paths_m[sound, pair] = (tops / _FINE - reach) * sample_m
+            apart = bool(baselines.devices[first] != baselines.devices[second])
+            found.paths_m[sound, pair] = paths_m[tops]
             found.merits[sound, pair] = 5 * np.log(curve[tops])
             found.path_sigmas_m[sound, pair] = _PATH_SIGMAS_M[apart]
-
-
-def _direct_copy(part: Part, grid: Grid, peak: peaks.Peak, sample_m: float) -> tuple[int, Floats]:
-    """The bins that voted for a peak, beamed at it, as a waveform; and its first sample."""
-    votes = peak.spectrum
-    assert votes.times is not None and votes.bands is not None and votes.spectra is not None
-    ends, frames = np.unique(votes.times, return_inverse=True)
-    spectra = np.zeros((len(ends), FRAME // 2 + 1), complex)
-    if votes.spectra.shape[1] == len(part.mics):
-        leads = grid.leads_m(part.mics, peak.point) / sample_m
-        turns = np.exp(-2j * np.pi / FRAME * np.outer(votes.bands, leads))
-        beam = np.sum(votes.spectra * turns, axis=1)
-        spectra[frames, votes.bands] = np.exp(1j * np.angle(beam)) * np.sqrt(peak.shares)
-    samples = (ends - ends[0])[:, None] + np.arange(FRAME)
-    waves = scipy.fft.irfft(spectra) * np.hanning(FRAME)
-    return int(ends[0]), np.bincount(samples.ravel(), waves.ravel()).astype(float)

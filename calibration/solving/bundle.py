@@ -29,6 +29,7 @@ class Bundle:
     errors: Callable[[Floats, Floats], Floats]  # shared and own (sound, n) to (sound, row)
     priors: Callable[[Floats], Floats]  # shared to (row,)
     free: Ints | slice = field(default_factory=lambda: slice(None))  # the other shared are held
+    vectorized: bool = False  # whether `errors` broadcasts over a leading axis of either argument
 
     def solve(self, shared: Floats, own: Floats, most_steps: int = 25) -> tuple[Floats, Floats]:
         """The nearest minimum."""
@@ -77,7 +78,10 @@ class Bundle:
         """(row, free), less what each sound's own unknowns can absorb; priors come last."""
         errors, priors = self.errors(shared, own), self.priors(shared)
         nudged = shared + _STEP * np.eye(len(shared))[self.free]
-        slopes = np.stack([self.errors(n, own) - errors for n in nudged], axis=-1) / _STEP
+        moved = (
+            self.errors(nudged, own) if self.vectorized else [self.errors(n, own) for n in nudged]
+        )
+        slopes = np.moveaxis(moved - errors, 0, -1) / _STEP
         if own.shape[1]:
             mine = self._own_slopes(shared, own, errors)
             slopes -= mine.swapaxes(1, 2) @ np.linalg.solve(_normal(mine), mine @ slopes)
@@ -102,8 +106,13 @@ class Bundle:
         return np.asarray(np.clip(1 - taken, 0, 1))
 
     def _own_slopes(self, shared: Floats, own: Floats, errors: Floats) -> Floats:
-        nudges = _STEP * np.eye(own.shape[1])
-        return np.stack([self.errors(shared, own + n) - errors for n in nudges], axis=1) / _STEP
+        nudged = own + _STEP * np.eye(own.shape[1])[:, None]
+        moved = (
+            self.errors(shared, nudged)
+            if self.vectorized
+            else [self.errors(shared, n) for n in nudged]
+        )
+        return np.asarray(np.swapaxes(moved - errors, 0, 1) / _STEP)
 
 
 def _normal(slopes: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""The arrays' clocks: those of separate devices, and whether one device's arrays really share one."""
+"""The clocks of separate devices, and whether one device's arrays really share one."""
 
 import math
 from dataclasses import dataclass
@@ -109,7 +109,7 @@ def find_lateness(freed: Layout) -> Lateness | None:
     """The array that is surely not on its device's clock, by a Wald test of each on `freed`."""
     survey = freed.survey
     followers = np.flatnonzero(survey.followers)
-    own = survey.unknowns(np.arange(len(freed.shared))).clocks[followers].ravel().astype(int)
+    own = survey.indices.clocks[followers].ravel().astype(int)
     covariance = freed.covariance()[np.ix_(own, own)] + _PLAY_M**2 * np.eye(len(own))
     tests = []
     for array in np.union1d(followers, survey.leaders[followers]).tolist():
@@ -127,5 +127,5 @@ def find_lateness(freed: Layout) -> Lateness | None:
 
 
 def paths_contradict(layout: Layout, doas_alone: Layout | None) -> bool:
-    """Whether the TDOAs on one clock spoil the DOAs, as they do when that clock is no such thing."""
+    """Whether the TDOAs on one clock spoil the DOAs, as they do when it is not one."""
     return doas_alone is not None and bool(layout.scales[0] > _NOISIER * doas_alone.scales[0])

@@ -11,7 +11,7 @@ from hearwhere.edge.conventions import Bools, Floats
 MARK_SIGMA_M = 0.03
 _LOOSE_TAPE = 0.1  # of its length: enough to hold the scale, too little to hide a contradiction
 _LEAST_SCALE = 0.7
-_OUTLIER = 3.5
+_OUTLIER, _SAME_PLACE = 3.5, 0.04
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Layout:
     scales: Floats = field(default_factory=lambda: np.ones(3))  # directions; paths on, off a clock
     paths_m: Floats = field(default_factory=lambda: np.zeros(0))  # the chosen rivals
     marked: Floats | None = None  # (sound, 3)
-    mark_sigma_m: float = MARK_SIGMA_M
+    mark_sigmas_m: Floats | float = MARK_SIGMA_M  # along x, y and z
 
     @classmethod
     def start(cls, survey: Survey, tapes: list[Tape], marks: Floats | None) -> "Layout":
@@ -99,11 +99,15 @@ class Layout:
         paths = np.hypot(paths * self.scales[2 - survey.one_clock], self.path_slack_m)
         return np.hstack([directions, np.where(self.pairs, paths, np.inf)])
 
+    def weights(self) -> Floats:
+        """(sound,) that count the sounds from one place as few."""
+        return shares(self.survey.bearings, _SAME_PLACE)
+
     def misfits(self, shared: Floats, places: Floats) -> Floats:
         """(sound, row): measured less foreseen."""
         directions, paths = self.survey.foresee(shared, places)
         paths = paths + self.survey.clock_paths(shared)
-        return np.concatenate([self.survey.bearings - directions, self.paths_m - paths], axis=1)
+        return np.concatenate([self.survey.bearings - directions, self.paths_m - paths], axis=-1)
 
     def inliers(self) -> Bools:
         """(sound, row): measured, and near enough to the fit."""
@@ -119,7 +123,7 @@ class Layout:
     def bundle(self) -> Bundle:
         """The problem as it now stands."""
         survey, precisions, marked = self.survey, 1 / self.sigmas(), self.marked
-        weights = shares(survey.bearings, 0.04)[:, None]
+        weights = self.weights()[:, None]
         middle, reach_m = survey.centres.mean(axis=0)[:2], survey.span_m + 5
         metres = np.array([tape.metres for tape in self.tapes])
         play = (
@@ -129,21 +133,21 @@ class Layout:
         sigmas = self.priors[free]
 
         def errors(shared: Floats, places: Floats) -> Floats:
-            raised_m = survey.unknowns(shared).height
+            raised = places - survey.unknowns(shared).height[..., None] * [0, 0, 1]
             if marked is None:
-                bounds = np.zeros_like(places)
-                bounds[:, 0] = np.maximum(np.hypot(*(places[:, :2] - middle).T) - reach_m, 0)
-                height_m = survey.height_m + raised_m
-                bounds[:, 2] = softened((places[:, 2] - height_m) / survey.own_height_m)
+                bounds = np.zeros_like(raised)
+                out_m = np.linalg.norm(places[..., :2] - middle, axis=-1)
+                bounds[..., 0] = np.maximum(out_m - reach_m, 0)
+                bounds[..., 2] = softened((raised[..., 2] - survey.height_m) / survey.own_height_m)
             else:
-                bounds = (places - marked - raised_m * [0, 0, 1]) / self.mark_sigma_m
+                bounds = (raised - marked) / self.mark_sigmas_m
             measured = softened(self.misfits(shared, places) * precisions)
-            return np.asarray(np.concatenate([measured, bounds], axis=1) * weights)
+            return np.asarray(np.concatenate([measured, bounds], axis=-1) * weights)
 
         def priors(shared: Floats) -> Floats:
             return np.concatenate([shared[free] / sigmas, (self.taped(shared) - metres) / play])
 
-        return Bundle(errors, priors, free)
+        return Bundle(errors, priors, free, vectorized=True)
 
     def reseed(self) -> None:
         """Move each sound to the best of all places, and take the rival paths that suit it."""

@@ -35,12 +35,12 @@ class Unknowns:
     skews: Floats  # (observed axis of any part,)
     stretches: Floats  # (part,)
     bends: Floats  # (observed axis, then all alike; 3): by its square, its cube and the range
-    clocks: Floats  # (array, 2): offset from its leader in m, and drift in m over the recording
+    clocks: Floats  # (array, 2): offset in m, and drift in m over the recording
     height: Floats  # (1,)
     speed: Floats  # (1,) as a share
 
 
-_SHAPES = ((-1, 3), -1, (-1, 2), -1, -1, (-1, 3), (-1, 2), -1, -1)  # of the fields of `Unknowns`
+_ROW_SHAPES = ((3,), (), (2,), (), (), (3,), (2,), (), ())  # of the fields of `Unknowns`
 
 
 class Survey:
@@ -48,6 +48,7 @@ class Survey:
 
     `sigmas` are the shared unknowns' priors, and 0 holds one. An array's clock is counted from its
     leader's: the first array on its device or, if it is that one, the rig's first array.
+    Predictions broadcast over any leading axes of `shared` and of places.
     """
 
     def __init__(self, rig: Rig, sightings: Sightings) -> None:
@@ -98,16 +99,19 @@ class Survey:
         self.sigmas = np.concatenate(sigmas)
         ends = np.cumsum([len(group) for group in sigmas]).tolist()
         self._groups = [slice(*span) for span in zip([0, *ends], ends, strict=False)]
+        self.indices = self.unknowns(np.arange(len(self.sigmas)))  # where each unknown is
 
     def unknowns(self, shared: Floats) -> Unknowns:
         """Names for the pieces of `shared`."""
-        pieces = zip(self._groups, _SHAPES, strict=True)
-        return Unknowns(*(shared[group].reshape(shape) for group, shape in pieces))
+        pieces = zip(self._groups, _ROW_SHAPES, strict=True)
+        batch = shared.shape[:-1]
+        return Unknowns(*(shared[..., group].reshape(*batch, -1, *row) for group, row in pieces))
 
     def moved_centres(self, shared: Floats) -> Floats:
         """(array, 3)."""
         unknowns = self.unknowns(shared)
-        return np.asarray(self.centres + np.column_stack([unknowns.poses[:, :2], unknowns.lifts]))
+        moves = np.concatenate([unknowns.poses[..., :2], unknowns.lifts[..., None]], axis=-1)
+        return np.asarray(self.centres + moves)
 
     @property
     def clock_is_assumed(self) -> bool:
@@ -132,32 +136,29 @@ class Survey:
     def foresee(self, shared: Floats, places: Floats) -> tuple[Floats, Floats]:
         """Directions (place, row) and paths (place, pair), as if all parts were on one clock."""
         unknowns = self.unknowns(shared)
-        yaws = unknowns.poses[self.owners, 2]
-        turns = np.zeros((len(yaws), 3, 3))
-        turns[:, 0, 0] = turns[:, 1, 1] = np.cos(yaws)
-        turns[:, 1, 0], turns[:, 0, 1], turns[:, 2, 2] = np.sin(yaws), -np.sin(yaws), 1
-        if unknowns.tilts.any():
-            tilts = np.column_stack([unknowns.tilts[self.owners], 0 * yaws])
-            turns = turns @ Rotation.from_rotvec(tilts).as_matrix()
-        origins = self.moved_centres(shared)[self.owners] + (turns @ self._arms[..., None])[..., 0]
-        axes = (self.axes @ turns.swapaxes(1, 2))[self.observed]
-        offsets = places[:, None] - origins
-        ranges = np.sqrt(np.einsum("npx,npx->np", offsets, offsets)) + 1e-9
-        along = places @ axes.T - np.sum(origins[self.row_parts] * axes, axis=1)
-        gains = (1 + unknowns.stretches - unknowns.speed)[self.row_parts]
-        paths = ranges[:, self.pairs[:, 0]] - ranges[:, self.pairs[:, 1]]
-        square, cube, far = (unknowns.bends[:-1] + unknowns.bends[-1]).T
-        own = ranges[:, self.row_parts]
-        along = along / own
+        angles = np.concatenate([unknowns.tilts, unknowns.poses[..., 2:]], axis=-1)
+        turns = Rotation.from_rotvec(angles.reshape(-1, 3)).as_matrix()
+        turns = turns.reshape(*angles.shape, 3)[..., self.owners, :, :]
+        origins = self.moved_centres(shared)[..., self.owners, :]
+        origins = origins + (turns @ self._arms[..., None])[..., 0]
+        axes = (self.axes @ turns.swapaxes(-1, -2))[..., None, self.observed, :]
+        offsets = places[..., None, :] - origins[..., None, :, :]
+        ranges = np.sqrt(np.einsum("...x,...x->...", offsets, offsets)) + 1e-9
+        paths = ranges[..., self.pairs[:, 0]] - ranges[..., self.pairs[:, 1]]
+        own = ranges[..., self.row_parts]
+        along = np.einsum("...x,...x->...", offsets[..., self.row_parts, :], axes) / own
+        gains = (1 + unknowns.stretches - unknowns.speed)[..., None, self.row_parts]
+        bends = unknowns.bends[..., None, :-1, :] + unknowns.bends[..., None, -1:, :]
+        square, cube, far = np.moveaxis(bends, -1, 0)
         gains = gains + along * (square + cube * along) + far * np.tanh(own / _MIDDLING_M - 1)
-        return along * gains + unknowns.skews, paths * (1 - unknowns.speed)
+        return along * gains + unknowns.skews[..., None, :], paths * (1 - unknowns.speed[..., None])
 
     def clock_paths(self, shared: Floats) -> Floats:
         """(sound, pair): what the clocks' offsets and drifts add to each path."""
         clocks = self.unknowns(shared).clocks
-        clocks = (clocks + clocks[self.leaders])[self.owners]
-        offsets, drifts = (clocks[self.pairs[:, 0]] - clocks[self.pairs[:, 1]]).T
-        return np.asarray(offsets + self.phases[:, None] * drifts)
+        clocks = (clocks + clocks[..., self.leaders, :])[..., None, self.owners, :]
+        apart = clocks[..., self.pairs[:, 0], :] - clocks[..., self.pairs[:, 1], :]
+        return np.asarray(apart[..., 0] + self.phases[:, None] * apart[..., 1])
 
     def candidates(self, shared: Floats) -> tuple[Floats, Floats]:
         """Places (place, 3) to start a sound from, and how unlikely each is, as a cost."""

@@ -44,7 +44,7 @@ def choose_lags(
     beam[0, _RANK] = beam[0, _MERIT] = 0
     for index in range(len(pairs)):
         subarray, reference = pairs[index, 0], pairs[index, 1]
-        curve = _curve(pieces, links, subarray, reference)
+        curve = correlation(pieces, links, subarray, reference)
         peaks = _best_lags(curve, means[index], math.sqrt(covariance[index, index]))
         grown = _repeated(beam, 1 + len(peaks))
         for row in range(len(beam), len(grown)):
@@ -61,7 +61,7 @@ def choose_lags(
             _credit(own, _log_odds(height), -0.5 * (lag - mean) ** 2 / variance)
         for other in range(index):
             if pairs[other, 1] == reference and links[subarray, pairs[other, 0]].hops >= 0:
-                curve = _curve(pieces, links, subarray, pairs[other, 0])
+                curve = correlation(pieces, links, subarray, pairs[other, 0])
                 for own in grown[len(beam) :]:
                     lag = own[_LAGS + index] - own[_LAGS + other]
                     if not np.isnan(lag):
@@ -157,7 +157,7 @@ def _predicted_lags(
 
 
 @kernel
-def _curve(pieces: Floats, links: Records, first: int, second: int) -> Floats:
+def correlation(pieces: Floats, links: Records, first: int, second: int) -> Floats:
     """Cross-fade each hop's circular correlation into one curve of unit RMS, lag zero midway."""
     link, hop = links[first, second], pieces.shape[1] // 2
     curve, step = np.zeros((2 * link.hops + 2) * hop + 1, np.float32), np.float32(1 / hop)

@@ -13,7 +13,7 @@ import numpy as np
 from hearwhere.edge.conventions import RATE_HZ, Complexes, Floats, Ints, Records
 from hearwhere.edge.features.grid import Grid
 from hearwhere.edge.fusion.fix import Fix, Fixer, likeliest
-from hearwhere.edge.fusion.lags import FINE, LINK, choose_lags, with_lags
+from hearwhere.edge.fusion.lags import FINE, LINK, choose_lags, correlation, with_lags
 from hearwhere.edge.jit import kernel
 from hearwhere.edge.methods.base import SpatialSpectrum
 from hearwhere.edge.rig.model import Subarray
@@ -28,10 +28,18 @@ _ATOM = np.dtype([("subarray", "i4"), ("bin", "i4"), ("hop", "i8"), ("value", "c
 
 
 class Baselines:
-    """The pairs of subarrays that can be correlated, and where each pair's spectra are kept."""
+    """The pairs of subarrays that can be correlated, and where each pair's spectra are kept.
+
+    Those are the pairs on one clock. Calibration, which trusts neither places nor clocks, gives
+    `reaches_m` instead: for every pair (subarray, subarray), the longest TDOA to look for.
+    """
 
     def __init__(
-        self, subarrays: Sequence[Subarray], grids: Sequence[Grid], speed_of_sound: float
+        self,
+        subarrays: Sequence[Subarray],
+        grids: Sequence[Grid],
+        speed_of_sound: float,
+        reaches_m: Floats | None = None,
     ) -> None:
         self.metres_a_sample = speed_of_sound / RATE_HZ
         self.origins = np.array([grid.origin for grid in grids])
@@ -44,8 +52,10 @@ class Baselines:
         self.rows = 0
         for a, b in itertools.combinations(range(len(subarrays)), 2):
             span_m = math.dist(grids[a].origin, grids[b].origin)
-            if subarrays[a].device == subarrays[b].device and span_m <= _MAX_SPAN_M:
-                hops = int(1.03 * span_m / self.metres_a_sample / _HOP) + 2
+            synchronous = subarrays[a].device == subarrays[b].device and span_m <= _MAX_SPAN_M
+            if synchronous or reaches_m is not None:
+                reach_m = 1.03 * span_m if reaches_m is None else reaches_m[a, b]
+                hops = int(reach_m / self.metres_a_sample / _HOP) + 2
                 rigid = subarrays[a].array == subarrays[b].array
                 placement_m = _RIGID_M if rigid else min(_PLACEMENT_M, 0.03 * span_m)
                 self.links[a, b] = self.links[b, a] = self.rows + hops, hops, span_m, placement_m
@@ -86,12 +96,17 @@ class Tdoas:
         _cross(atoms, self._earlier, keep, links, self._spectra, self._energies)
         self._earlier = self._count = self._count - self._earlier
 
+    def correlations(self, pairs: Ints) -> list[Floats]:
+        """Each pair's cross-correlation at `FINE` lags a sample, of unit RMS, lag zero midway."""
+        pieces, links = self._pieces(), self._baselines.links
+        return [correlation(pieces, links, first, second) for first, second in pairs.tolist()]
+
     def refine(self, fixer: Fixer, measurements: Floats, fix: Fix, blur_m: float = 0.0) -> Fix:
         """The best fix with delays added to `measurements`, or `fix` if none fits well enough."""
         lines, evidence = self._baselines, fix.summary["evidence"]
         if np.count_nonzero(self._energies) < 2:
             return fix
-        pieces = np.fft.irfft(self._spectra, _FRAME * FINE).astype(np.float32, copy=False)
+        pieces = self._pieces()
         geometry = lines.links, lines.origins, lines.metres_a_sample / FINE
         pairs, merits, choices = choose_lags(
             pieces, self._energies, lines.devices, *geometry, fix.places, fix.weights
@@ -104,6 +119,9 @@ class Tdoas:
                 rivals.append(rival)
                 log_odds.append(merit + fit + _NARROWING * (len(more) - len(measurements)))
         return likeliest(rivals, log_odds)
+
+    def _pieces(self) -> Floats:
+        return np.fft.irfft(self._spectra, _FRAME * FINE).astype(np.float32, copy=False)
 
 
 @kernel
