@@ -184,12 +184,17 @@ def locating_errors(tables, clips, talkers):
 
 
 def speech(rng, rt60_s, corpus):
-    for walls, skew_deg in (("square to the walls", 0), ("askew", 10)):
-        site, truth, sketch = scenes.boards_in_room(rng, rt60_s, skew_deg)
+    for setting, skew_deg, out_m in (
+        ("square to the walls", 0, (0.1, 0.4)),
+        ("askew", 10, (0.1, 0.4)),
+        ("near the walls, up to 25°", 25, (0.04, 0.2)),
+    ):
+        site, truth, sketch = scenes.boards_in_room(rng, rt60_s, skew_deg, out_m)
         places = scenes.scattered(rng, 60, rng.uniform(1.45, 1.7))
         audio = site.speech([site.responses(place) for place in places], corpus)
-        poses(f"speech, {walls}, separate boards, one tape", rng, sketch, truth, audio, True, True)
-        poses(f"speech, {walls}, one clock, one tape", rng, sketch, truth, audio, True, False)
+        case, one_device = f"speech, {setting}", scenes.on_one_device(sketch)
+        poses(f"{case}, separate boards, one tape", rng, sketch, truth, audio, True, True)
+        poses(f"{case}, one device, one tape", rng, one_device, truth, audio, True, False)
 
 
 def robot(rng, rt60_s, _):

@@ -57,9 +57,9 @@ class Board:
 def gap_of(shape: gaps.Shape, first: int, second: int) -> tuple[float, float]:
     """The distance between two microphones, and its deviation."""
     step = shape.mics[second] - shape.mics[first]
-    length, slopes = float(np.linalg.norm(step)), np.zeros_like(shape.mics)
-    slopes[second], slopes[first] = step / length, -step / length
-    return length, float(np.sqrt(slopes.ravel() @ shape.covariance @ slopes.ravel()))
+    length, gradient = float(np.linalg.norm(step)), np.zeros_like(shape.mics)
+    gradient[second], gradient[first] = step / length, -step / length
+    return length, float(np.sqrt(gradient.ravel() @ shape.covariance @ gradient.ravel()))
 
 
 def how_to_clap(board: Board, known: Known) -> str:

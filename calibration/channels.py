@@ -6,7 +6,7 @@ import numpy as np
 
 from hearwhere.calibration.listening import faults
 from hearwhere.calibration.listening.arrivals import Arrivals, reach_of, time_claps
-from hearwhere.calibration.listening.clap_sightings import match_claps
+from hearwhere.calibration.listening.clap_observations import match_claps
 from hearwhere.calibration.listening.claps import sharpen
 from hearwhere.calibration.outcome import Outcome, Residual, Unsettled, Value
 from hearwhere.calibration.solving.order import Order, find_order, visits

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from hearwhere.calibration.listening.clap_sightings import sight_claps
-from hearwhere.calibration.listening.sightings import Sightings
+from hearwhere.calibration.listening.clap_observations import observe_claps
+from hearwhere.calibration.listening.observations import Observations
 from hearwhere.calibration.microphones import MOSTLY, check_wiring, sharp_microphones
 from hearwhere.calibration.outcome import (
     NINETY_FIVE,
@@ -21,7 +21,7 @@ from hearwhere.edge.rig.model import Rig
 
 _FEWEST, _MOST = 8, 400  # sounds
 _NARROWEST_M = 0.2  # deviation of the sounds across the line that fits them best
-_STRAIN, _ONLY_CLAPS = 4.0, 0.9
+_MOST_DEVIATIONS, _ONLY_CLAPS = 4.0, 0.9
 # The deviations at which to refuse: of a position, as a share of the rig's span, and of a yaw.
 _VAGUEST = {"claps": (0.035, np.radians(3.2)), "speech": (0.06, np.radians(8))}
 _ROUGH, _ROUGH_YAW = 0.01, np.radians(1.5)
@@ -47,18 +47,20 @@ def calibrate_geometry(rig: Rig, audio: Floats, tapes: list[Tape], marks: Floats
     sharp = sharp_microphones(rig, audio)
     if (clap_share := check_wiring(rig, sharp)) > MOSTLY:
         try:
-            return _solve(rig, sight_claps(rig, sharp), tapes, marks)
+            return _solve(rig, observe_claps(rig, sharp), tapes, marks)
         except Unsettled:
             if clap_share > _ONLY_CLAPS:  # below that, they may be consonants in a dry room
                 raise
-    from hearwhere.calibration.listening.speech_sightings import sight_speech  # slow to import
+    from hearwhere.calibration.listening.speech_observations import observe_speech  # slow to import
 
-    return _solve(rig, sight_speech(rig, audio), tapes, marks)
+    return _solve(rig, observe_speech(rig, audio), tapes, marks)
 
 
-def _solve(rig: Rig, sightings: Sightings, tapes: list[Tape], marks: Floats | None) -> Outcome:
-    sightings = _enough(rig, sightings, marks is not None)
-    poses = fit_poses(rig, sightings, tapes, marks)
+def _solve(
+    rig: Rig, observations: Observations, tapes: list[Tape], marks: Floats | None
+) -> Outcome:
+    observations = _enough(rig, observations, marks is not None)
+    poses = fit_poses(rig, observations, tapes, marks)
     outcome = describe_fit(poses.layout)
     _check_settled(poses, outcome)
     _record(poses, outcome)
@@ -97,18 +99,20 @@ def check_observable(rig: Rig, tapes: list[Tape], marks: Floats | None) -> None:
         )
 
 
-def _enough(rig: Rig, sightings: Sightings, marked: bool) -> Sightings:
-    sightings = sightings.heard_by(1 if marked else 2)
+def _enough(rig: Rig, observations: Observations, marked: bool) -> Observations:
+    observations = observations.heard_by(1 if marked else 2)
     for index, array in enumerate(rig.arrays):
-        own = [part.array == index for part in rig.parts]
-        count = int(np.isfinite(sightings.sigmas[:, own, 0]).any(axis=1).sum())
+        own = [subarray.array == index for subarray in rig.subarrays]
+        count = int(np.isfinite(observations.doa_sigmas[:, own, 0]).any(axis=1).sum())
         if count < (_FEWEST // 2 if marked else _FEWEST):
-            sounds = "claps" if sightings.kind == "claps" else "claps or stretches of speech"
+            sounds = "claps" if observations.kind == "claps" else "claps or stretches of speech"
             raise Unsettled(
                 f"Array {array.name!r} heard too few {sounds} along with the others ({count}).",
                 _with_devices(rig, _SCATTER),
             )
-    return sightings.only(np.unique(np.linspace(0, len(sightings) - 1, _MOST).round().astype(int)))
+    return observations.only(
+        np.unique(np.linspace(0, len(observations) - 1, _MOST).round().astype(int))
+    )
 
 
 def _with_devices(rig: Rig, remedy: str) -> str:
@@ -118,25 +122,28 @@ def _with_devices(rig: Rig, remedy: str) -> str:
 
 def describe_fit(layout: Layout) -> Outcome:
     """The places, residuals and counts of a fit, whatever its verdict."""
-    survey, inliers, outcome = layout.survey, layout.inliers(), Outcome("")
-    misfits, measured = layout.misfits(layout.shared, layout.places), np.isfinite(layout.sigmas())
-    rows, centres = len(survey.row_parts), survey.moved_centres(layout.shared)
+    model, inliers, outcome = layout.model, layout.inliers(), Outcome("")
+    residuals, measured = (
+        layout.residuals(layout.shared, layout.places),
+        np.isfinite(layout.sigmas()),
+    )
+    rows, centres = len(model.row_subarrays), model.moved_centres(layout.shared)
     for sound, row in np.argwhere(measured[:, :rows]):
-        owner = survey.owners[survey.row_parts[row]]
-        array = survey.rig.arrays[owner]
+        owner = model.owners[model.row_subarrays[row]]
+        array = model.rig.arrays[owner]
         x, y, _ = (layout.places[sound] - centres[owner]) @ array.rig_from_array
-        angle, error = np.degrees([np.arctan2(y, x), misfits[sound, row]]).tolist()
+        angle, error = np.degrees([np.arctan2(y, x), residuals[sound, row]]).tolist()
         outcome.residuals.append(Residual(array.name, angle, error, bool(inliers[sound, row])))
     used = inliers[:, :rows].sum(axis=1) > 0.8 * measured[:, :rows].sum(axis=1)
     outcome.places = layout.places[used].round(3).tolist()
-    kind = "Claps" if survey.sightings.kind == "claps" else "Stretches of speech"
+    kind = "Claps" if model.observations.kind == "claps" else "Stretches of speech"
     outcome.facts[f"{kind} used"] = f"{used.sum()} of {len(used)}"
     outcome.facts["Delays between arrays used"] = (
         f"{inliers[:, rows:].sum()} of {measured[:, rows:].sum()}" if layout.pairs.any() else "none"
     )
-    for index, distance_m in survey.sightings.walls_m.items():
-        outcome.facts[f"Wall near {survey.rig.arrays[index].name!r}"] = f"{distance_m * 100:.0f} cm"
-    speed = survey.rig.speed_of_sound * (1 + survey.unknowns(layout.shared).speed[0])
+    for index, distance_m in model.observations.walls_m.items():
+        outcome.facts[f"Wall near {model.rig.arrays[index].name!r}"] = f"{distance_m * 100:.0f} cm"
+    speed = model.rig.speed_of_sound * (1 + model.unknowns(layout.shared).speed[0])
     outcome.facts["Speed of sound"] = f"{speed:.1f} m/s"
     outcome.facts["Height of the sounds"] = f"{np.median(layout.places[:, 2]):.2f} m"
     return outcome
@@ -144,10 +151,10 @@ def describe_fit(layout: Layout) -> Outcome:
 
 def _check_clocks(poses: Poses, outcome: Outcome) -> None:
     if late := poses.lateness:
-        name = poses.layout.survey.rig.arrays[late.array].name
+        name = poses.layout.model.rig.arrays[late.array].name
         sign = f"{abs(late.seconds) * 1e3:.2f} ms {'late' if late.seconds > 0 else 'early'}"
         evidence = f"Array {name!r} is about {sign}"
-    elif poses.paths_contradict:
+    elif poses.tdoas_contradict:
         evidence = "The TDOAs between the arrays contradict their DOAs"
     else:
         return
@@ -159,36 +166,36 @@ def _check_clocks(poses: Poses, outcome: Outcome) -> None:
 
 
 def _check_settled(poses: Poses, outcome: Outcome) -> None:
-    layout, survey = poses.layout, poses.layout.survey
-    arrays = survey.rig.arrays
+    layout, model = poses.layout, poses.layout.model
+    arrays = model.rig.arrays
     agreeing = len(outcome.places) / len(layout.places)
-    sigmas = survey.bearing_sigmas[np.isfinite(survey.bearing_sigmas)]
+    sigmas = model.doa_sigmas[np.isfinite(model.doa_sigmas)]
     noise = np.median(sigmas) * layout.scales[0]
     _check_clocks(poses, outcome)
-    for tape, (heard_m, sigma_m), strain in zip(
-        layout.tapes, poses.heard_tapes, poses.tape_strains, strict=True
+    for tape, (heard_m, sigma_m), score in zip(
+        layout.tapes, poses.heard_tapes, poses.tape_scores, strict=True
     ):
-        astray = abs(heard_m - tape.metres) > _STRAIN * np.hypot(sigma_m, tape.sigma_m)
-        if astray or _STRAIN < strain == poses.tape_strains.max():
+        astray = abs(heard_m - tape.metres) > _MOST_DEVIATIONS * np.hypot(sigma_m, tape.sigma_m)
+        if astray or _MOST_DEVIATIONS < score == poses.tape_scores.max():
             others = "the sound" if astray else "the sound and the other tapes"
             raise Unsettled(
                 f"The tape between {arrays[tape.first].name!r} and {arrays[tape.second].name!r}, "
                 f"{tape.metres:g} m, contradicts {others}"
                 + (f", which makes it {heard_m:.2f} m." if astray else "."),
-                _with_devices(survey.rig, _TAPE_AGAIN),
+                _with_devices(model.rig, _TAPE_AGAIN),
                 outcome,
             )
-    if agreeing < 0.45 or noise > {"claps": 0.06, "speech": 0.15}[survey.sightings.kind]:
+    if agreeing < 0.45 or noise > {"claps": 0.06, "speech": 0.15}[model.observations.kind]:
         raise Unsettled(
             "The arrays do not agree on where the sounds were, however they are placed.",
-            _with_devices(survey.rig, _RECORD_AGAIN),
+            _with_devices(model.rig, _RECORD_AGAIN),
             outcome,
         )
     places = np.array(outcome.places).reshape(-1, 3)[:, :2]
     if layout.marks is None and len(places) > 2:
         axes = np.linalg.svd(places - places.mean(axis=0), full_matrices=False)[2]
         length, width = np.ptp(np.quantile(places @ axes.T, [0.1, 0.9], axis=0), axis=0) / 2.56
-        if width < _NARROWEST_M * min(1, 0.4 + survey.span_m / 5):
+        if width < _NARROWEST_M * min(1, 0.4 + model.span_m / 5):
             where = "from one spot" if length < 2 * _NARROWEST_M else "from along one line"
             raise Unsettled(f"The sounds all came {where}.", _SCATTER, outcome)
     if poses.mirrored:
@@ -200,9 +207,9 @@ def _check_settled(poses: Poses, outcome: Outcome) -> None:
         )
     vaguest = np.maximum(poses.unaided, poses.deviations)  # those of speech allow for its bias
     spots, yaws = np.hypot(*vaguest[:, :2].T), vaguest[:, 2]
-    share, vaguest_yaw = _VAGUEST[survey.sightings.kind]
+    share, vaguest_yaw = _VAGUEST[model.observations.kind]
     # Marks also fix the rig's frame, which is never as sure as its shape.
-    size_m = max(survey.span_m, 0.5 if layout.marks is None else 1.2)
+    size_m = max(model.span_m, 0.5 if layout.marks is None else 1.2)
     excess = np.maximum(spots / (share * size_m), yaws / vaguest_yaw)
     if not excess.max() < 1:
         worst = int(np.argmax(excess))
@@ -210,18 +217,18 @@ def _check_settled(poses: Poses, outcome: Outcome) -> None:
             f"These {len(places)} sounds leave {arrays[worst].name!r} uncertain by "
             f"{NINETY_FIVE * spots[worst] * 100:.0f} cm and "
             f"{np.degrees(NINETY_FIVE * yaws[worst]):.0f}°.",
-            _MORE if survey.span_m < 2 or layout.marks is not None else f"{_SCATTER} {_MORE}",
+            _MORE if model.span_m < 2 or layout.marks is not None else f"{_SCATTER} {_MORE}",
             outcome,
         )
 
 
 def _record(poses: Poses, outcome: Outcome) -> None:
-    survey, shared = poses.layout.survey, poses.layout.shared
+    model, shared = poses.layout.model, poses.layout.shared
     centres, turns_deg = (
-        survey.moved_centres(shared),
-        np.degrees(survey.unknowns(shared).poses[:, 2]),
+        model.moved_centres(shared),
+        np.degrees(model.unknowns(shared).poses[:, 2]),
     )
-    for index, array in enumerate(survey.rig.arrays):
+    for index, array in enumerate(model.rig.arrays):
         position = centres[index] - rotation(turns_deg[index]) @ (array.centre - array.position)
         x, y, yaw = poses.deviations[index].tolist()
         outcome.values += [
@@ -240,20 +247,22 @@ def _record(poses: Poses, outcome: Outcome) -> None:
         f"Every array is placed to within {NINETY_FIVE * spot * 100:.1f} cm and "
         f"{np.degrees(NINETY_FIVE * yaw):.1f}°."
     )
-    if spot > _ROUGH * max(survey.span_m, 1) or yaw > _ROUGH_YAW:
-        outcome.doubt(f"That is rough. {_SCATTER if survey.sightings.kind == 'speech' else _MORE}")
+    if spot > _ROUGH * max(model.span_m, 1) or yaw > _ROUGH_YAW:
+        outcome.doubt(
+            f"That is rough. {_SCATTER if model.observations.kind == 'speech' else _MORE}"
+        )
     if poses.layout.marks is None:
         outcome.advice.append(
             "Sound cannot tell a shift or turn of the whole rig, so those are the sketch's. "
             "Heights are unchanged."
         )
-    if survey.clock_is_assumed:
+    if model.clock_is_assumed:
         outcome.advice.append(
             "The arrays name no `device`, so the intervals allow for clocks that differ slightly. "
             "If they are on one, name it in each, and solve again for narrower intervals."
         )
     for index in np.flatnonzero(np.abs(turns_deg) > 40).tolist():
         outcome.doubt(
-            f"Array {survey.rig.arrays[index].name!r} turned by {turns_deg[index]:.0f}°. "
+            f"Array {model.rig.arrays[index].name!r} turned by {turns_deg[index]:.0f}°. "
             "If it does not stand so, run `edge-calibrate channels`."
         )

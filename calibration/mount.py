@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hearwhere.calibration.listening.speech_sightings import sight_speech
+from hearwhere.calibration.listening.speech_observations import observe_speech
 from hearwhere.calibration.microphones import check_wiring, sharp_microphones
 from hearwhere.calibration.outcome import NINETY_FIVE, Outcome, Residual, Unsettled
 from hearwhere.calibration.solving.drive import Drive
@@ -20,25 +20,28 @@ def calibrate_mount(rig: Rig, audio: Floats, poses: Floats) -> Outcome:
     """Every array's `yaw_deg`. `poses` has rows of t, x, y and yaw_deg."""
     check_wiring(rig, sharp_microphones(rig, audio))
     for steady in (False, True):  # a steady sound counts if nothing else does
-        sightings = sight_speech(rig, audio, most_pieces=1, steady=steady).heard_by(1)
-        covered = (sightings.times_s > poses[0, 0]) & (sightings.times_s < poses[-1, 0])
-        sightings = sightings.only(np.flatnonzero(covered))
-        if len(sightings) >= 2 * _FEWEST:
+        observations = observe_speech(rig, audio, most_pieces=1, steady=steady).heard_by(1)
+        covered = (observations.times_s > poses[0, 0]) & (observations.times_s < poses[-1, 0])
+        observations = observations.only(np.flatnonzero(covered))
+        if len(observations) >= 2 * _FEWEST:
             break
-    if len(sightings) < _FEWEST:
+    if len(observations) < _FEWEST:
         raise Unsettled("The sound was heard for under 8 s of the time that the poses cover.", HOW)
-    drive = Drive(rig, sightings, poses)
+    drive = Drive(rig, observations, poses)
     drive.fit()
     outcome, inliers = Outcome(""), drive.inliers()
-    misfits_deg, angles_deg = np.degrees(drive.misfits()), np.degrees(drive.angles())
+    residuals_deg, angles_deg = np.degrees(drive.residuals()), np.degrees(drive.angles())
     for moment, row in np.argwhere(np.isfinite(drive.sigmas)):
         name = rig.arrays[drive.row_arrays[row]].name
-        figures = float(angles_deg[moment, row]), float(misfits_deg[moment, row])
+        figures = float(angles_deg[moment, row]), float(residuals_deg[moment, row])
         outcome.residuals.append(Residual(name, *figures, bool(inliers[moment, row])))
     x, y, z = drive.source()
     outcome.facts["Bearings used"] = f"{inliers.sum()} of {len(outcome.residuals)}"
     outcome.facts["The sound, in the poses' frame"] = f"x {x:.2f} m, y {y:.2f} m, {z:.1f} m high"
-    if inliers.sum() < 0.6 * len(outcome.residuals) or np.median(np.abs(misfits_deg[inliers])) > 7:
+    if (
+        inliers.sum() < 0.6 * len(outcome.residuals)
+        or np.median(np.abs(residuals_deg[inliers])) > 7
+    ):
         raise Unsettled(
             "The bearings do not point at one fixed sound from these poses.",
             "Silence other sounds, and check that the poses are the rig's, in metres and degrees "

@@ -6,9 +6,9 @@ import numpy as np
 
 from hearwhere.calibration.guide import Objection, Stage
 from hearwhere.calibration.listening.arrivals import Arrivals
-from hearwhere.calibration.listening.sightings import blank_sightings
+from hearwhere.calibration.listening.observations import empty_observations
 from hearwhere.calibration.solving.gaps import line_slopes
-from hearwhere.calibration.solving.survey import Survey
+from hearwhere.calibration.solving.sensor_model import SensorModel
 from hearwhere.calibration.stances import at_height, guided_stances, is_spread
 from hearwhere.edge.conventions import Floats
 from hearwhere.edge.rig.model import Rig
@@ -80,7 +80,7 @@ def _off_axis(along: Floats, speed: float) -> Objection:
 def for_geometry(rig: Rig, speech: bool) -> list[Stage]:
     """Scattered places, near and far."""
     where = "all over the area" if is_spread(rig) else "all round the rig, 0.5 to 2.5 m from it"
-    if Survey(rig, blank_sightings("claps", rig, np.zeros(1))).in_one_line:
+    if SensorModel(rig, empty_observations("claps", rig, np.zeros(1))).in_one_line:
         where = "in front of the arrays, near and far, from far left to far right"
     if speech:
         return [Stage(f"Talk for two minutes, a sentence at each of many places {where}.")]

@@ -6,14 +6,14 @@ import numpy as np
 
 from hearwhere.calibration.channels import calibrate_channels
 from hearwhere.calibration.geometry import DEVICES, describe_fit
-from hearwhere.calibration.listening.clap_sightings import sight_claps
-from hearwhere.calibration.listening.sightings import Sightings
+from hearwhere.calibration.listening.clap_observations import observe_claps
+from hearwhere.calibration.listening.observations import Observations
 from hearwhere.calibration.microphones import sharp_microphones
 from hearwhere.calibration.outcome import Outcome, Unsettled
 from hearwhere.calibration.solving.changes import Change, Kind, compare
 from hearwhere.calibration.solving.layout import MARK_SIGMA_M
 from hearwhere.calibration.solving.order import visits
-from hearwhere.calibration.solving.survey import Survey
+from hearwhere.calibration.solving.sensor_model import SensorModel
 from hearwhere.calibration.stances import guided_stances
 from hearwhere.edge.conventions import Floats
 from hearwhere.edge.rig.model import Rig
@@ -49,35 +49,37 @@ def verify_rig(rig: Rig, audio: Floats, marks: Floats | None) -> Outcome:
     if outcome.findings:
         outcome.doubts, outcome.advice = [], ["Run `edge-calibrate channels` to correct the rig."]
     else:
-        sightings = sight_claps(rig, sharp_microphones(rig, audio))
-        _check_sizes(rig, sightings, outcome)
+        observations = observe_claps(rig, sharp_microphones(rig, audio))
+        _check_sizes(rig, observations, outcome)
         if not outcome.findings:
-            unseen = _check_poses(rig, sightings, marks, outcome)
+            unseen = _check_poses(rig, observations, marks, outcome)
             outcome.summary = f"The rig file matches these claps. {unseen}"
     if outcome.findings:
         outcome.summary, outcome.verdict = " ".join(outcome.findings), "mismatch"
     return outcome
 
 
-def _check_sizes(rig: Rig, sightings: Sightings, outcome: Outcome) -> None:
+def _check_sizes(rig: Rig, observations: Observations, outcome: Outcome) -> None:
     """No sound is later between two microphones than it takes to cross from one to the other."""
-    lengths = np.sort(np.linalg.norm(sightings.points, axis=2), axis=0)[-2:][0]
-    for part, length in zip(rig.parts, lengths, strict=True):
-        if length > _LONGEST or (length < _SHORTEST and len(rig.parts) == 1):
+    lengths = np.sort(np.linalg.norm(observations.doas, axis=2), axis=0)[-2:][0]
+    for subarray, length in zip(rig.subarrays, lengths, strict=True):
+        if length > _LONGEST or (length < _SHORTEST and len(rig.subarrays) == 1):
             outcome.findings.append(
-                f"Array {rig.arrays[part.array].name!r} sounds {length:.2f} times as wide as the "
-                "rig file says."
+                f"Array {rig.arrays[subarray.array].name!r} sounds {length:.2f} times as wide as "
+                "the rig file says."
             )
             outcome.advice = ["Check its sample rate, and run `edge-calibrate spacing`."]
 
 
-def _check_poses(rig: Rig, sightings: Sightings, marks: Floats | None, outcome: Outcome) -> str:
+def _check_poses(
+    rig: Rig, observations: Observations, marks: Floats | None, outcome: Outcome
+) -> str:
     """Add any change to the findings. Gives the words for what the claps could not rule out."""
     places = np.array([stance.place for stance in guided_stances(rig)]) if marks is None else marks
-    sightings = sightings.heard_by(len(rig.parts))
-    if len(sightings) < len(places):
+    observations = observations.heard_by(len(rig.subarrays))
+    if len(observations) < len(places):
         raise Unsettled("Too few claps were heard by every array.", "Clap louder.", outcome)
-    runs = visits(sightings.points.reshape(len(sightings), -1), len(places))
+    runs = visits(observations.doas.reshape(len(observations), -1), len(places))
     places = np.repeat(places, [run.stop - run.start for run in runs], axis=0)
     # The guide's places are counted from the arrays, so they go along with one that is alone.
     anchored = len(rig.arrays) > 1 or marks is not None
@@ -85,7 +87,7 @@ def _check_poses(rig: Rig, sightings: Sightings, marks: Floats | None, outcome: 
     kinds += ["shift", "shift and turn"] if anchored else []
     kinds += ["height"] if anchored or rig.knows_height else []
     sigmas_m = _STANCE_SIGMAS_M if marks is None else np.full(3, MARK_SIGMA_M)
-    comparison = compare(Survey(rig, sightings), places, sigmas_m, kinds)
+    comparison = compare(SensorModel(rig, observations), places, sigmas_m, kinds)
     fit = describe_fit(comparison.layout)
     outcome.residuals, outcome.residual_unit = fit.residuals, fit.residual_unit
     outcome.places = fit.places
@@ -136,5 +138,5 @@ def _unseen(rig: Rig, changes: list[Change], index: int) -> str:
         unseen.append(f"a {words} under {bound:.0f}{unit}" if bound < useless else f"any {words}")
     array = rig.arrays[index]
     if not principal_axes(array.mics, array.rig_from_array.T)[1][1]:
-        unseen.append("any roll about its own line, which does no harm")
+        unseen.append("any tilt about its own line, which moves no microphone")
     return f"For {array.name!r} they cannot rule out {', '.join(unseen[:-1])}, or {unseen[-1]}."

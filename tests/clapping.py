@@ -19,7 +19,7 @@ POSES = {"west": (0.3, 2.5, 5), "south": (4, 0.3, 84), "east": (7.7, 2.2, 187)}
 WALLS = np.array([[-4.0, -4.0, -1.5], [10.0, 7.0, 3.0]])
 
 
-def claps(tables, places, seed=0, rate=RATE, every_s=0.4, hardware=None):
+def claps(tables, places, seed=0, rate=RATE, every_s=0.4, hardware=None, walls=WALLS):
     """What a rig records (channel, sample) of one clap at each place, on a steady beat."""
     rig, rng = build_rig(tables), np.random.default_rng(seed)
     time, pieces = np.arange(round(every_s * rate)) / rate, []
@@ -28,7 +28,7 @@ def claps(tables, places, seed=0, rate=RATE, every_s=0.4, hardware=None):
             rng.standard_normal(len(time)) * np.exp(-np.abs(time - 0.13) / 0.004) * (time > 0.13)
         )
         images = [place] + [
-            np.where(np.arange(3) == k, 2 * w - place, place) for w in WALLS for k in range(3)
+            np.where(np.arange(3) == k, 2 * w - place, place) for w in walls for k in range(3)
         ]
         ranges = [np.linalg.norm(rig.mics - image, axis=1).min() for image in images]
         pieces.append(

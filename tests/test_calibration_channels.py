@@ -5,13 +5,12 @@ import itertools
 
 import numpy as np
 import pytest
-from clapping import ENDS, GUIDED, LINE, calibrate, claps, late, room, solved
+from clapping import ENDS, GUIDED, LINE, calibrate, claps, late, solved
 from commands import locate
 from physics import SQUARE, at, gap, hiss, record, syllables
 
 from hearwhere.calibration.channels import calibrate_channels
 from hearwhere.calibration.outcome import Unsettled
-from hearwhere.calibration.stances import guided_stances
 from hearwhere.calibration.verify import verify_rig
 from hearwhere.edge.rig.load import build_rig
 
@@ -135,11 +134,3 @@ def test_verify_notices_a_wrong_width():
         build_rig({"array": [{"ula": {"count": 4, "spacing": 0.02}}]}), sound(), None
     )
     assert outcome.verdict == "mismatch" and "1.3" in outcome.summary
-
-
-def test_verify_notices_an_array_that_has_been_turned():
-    places = [stance.place for stance in guided_stances(build_rig(room())) for _ in range(2)]
-    audio, bumped = claps(room(), places), room()
-    bumped["array"][0]["yaw_deg"] += 10
-    assert verify_rig(build_rig(room()), audio, None).verdict == "good"
-    assert "one has moved" in verify_rig(build_rig(bumped), audio, None).summary

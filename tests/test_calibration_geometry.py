@@ -202,6 +202,8 @@ def test_mount_finds_the_yaw_on_the_base(tmp_path):
     assert done.returncode == 0, done.stderr
     array = tomli.loads((tmp_path / "new.toml").read_text())["array"][0]
     assert array["yaw_deg"] == pytest.approx(14, abs=2) and array["position"] == [0.1, 0, 0]
+    assert abs(array["yaw_deg"] - 14) / 2 < array["yaw_std_deg"] < 3.5
+    assert "position_std_m" not in array
 
 
 def test_turning_on_the_spot_cannot_give_it():

@@ -1,1 +1,1 @@
-"""From a recording to measurements: claps, arrival times, bearings, delays and faults."""
+"""From a recording to measurements: claps, arrival times, DOAs, TDOAs and faults."""

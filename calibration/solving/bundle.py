@@ -17,14 +17,14 @@ _TAIL = 1.6  # deviations, beyond which an error is more likely an echo than noi
 _RIDGE = 1e-2  # a sound's own unknowns are metres or less
 
 
-def softened(errors: Floats) -> Floats:
+def robustified(errors: Floats) -> Floats:
     """Errors in deviations, bent so that their squares are Cauchy's loss."""
     return np.asarray(np.sign(errors) * _TAIL * np.sqrt(np.log1p((errors / _TAIL) ** 2)))
 
 
 @dataclass(frozen=True)
 class Bundle:
-    """Both functions give errors in deviations."""
+    """A bundle adjustment, whose two functions give errors in deviations."""
 
     errors: Callable[[Floats, Floats], Floats]  # shared and own (sound, n) to (sound, row)
     priors: Callable[[Floats], Floats]  # shared to (row,)
@@ -32,7 +32,7 @@ class Bundle:
     vectorized: bool = False  # whether `errors` broadcasts over a leading axis of either argument
 
     def solve(self, shared: Floats, own: Floats, most_steps: int = 25) -> tuple[Floats, Floats]:
-        """The nearest minimum."""
+        """The shared and own unknowns at the nearest minimum."""
         best = {"cost": np.array(np.inf), "own": own}
 
         def whole(free: Floats) -> Floats:
@@ -61,10 +61,10 @@ class Bundle:
         """Each sound's own unknowns, by Levenberg-Marquardt on all sounds at once."""
         errors, damping = self.errors(shared, own), np.full(len(own), 1e-4)
         for _ in range(steps if own.shape[1] else 0):
-            slopes = self._own_slopes(shared, own, errors)
-            normal = _normal(slopes)
+            jacobian = self._own_jacobian(shared, own, errors)
+            normal = _normal(jacobian)
             normal *= 1 + damping[:, None, None] * np.eye(own.shape[1])
-            trial = own - np.linalg.solve(normal, slopes @ errors[..., None])[..., 0]
+            trial = own - np.linalg.solve(normal, jacobian @ errors[..., None])[..., 0]
             tried = self.errors(shared, trial)
             gains = np.sum(errors**2 - tried**2, axis=1)
             better = gains[:, None] > 0
@@ -75,37 +75,37 @@ class Bundle:
         return own
 
     def jacobian(self, shared: Floats, own: Floats) -> Floats:
-        """(row, free), less what each sound's own unknowns can absorb; priors come last."""
+        """The Jacobian (row, free), less what sounds' own unknowns absorb. Priors come last."""
         errors, priors = self.errors(shared, own), self.priors(shared)
         nudged = shared + _STEP * np.eye(len(shared))[self.free]
         moved = (
             self.errors(nudged, own) if self.vectorized else [self.errors(n, own) for n in nudged]
         )
-        slopes = np.moveaxis(moved - errors, 0, -1) / _STEP
+        jacobian = np.moveaxis(moved - errors, 0, -1) / _STEP
         if own.shape[1]:
-            mine = self._own_slopes(shared, own, errors)
-            slopes -= mine.swapaxes(1, 2) @ np.linalg.solve(_normal(mine), mine @ slopes)
-        pulls = np.stack([self.priors(n) - priors for n in nudged], axis=-1) / _STEP
-        return np.vstack([slopes.reshape(-1, len(nudged)), pulls])
+            mine = self._own_jacobian(shared, own, errors)
+            jacobian -= mine.swapaxes(1, 2) @ np.linalg.solve(_normal(mine), mine @ jacobian)
+        of_priors = np.stack([self.priors(n) - priors for n in nudged], axis=-1) / _STEP
+        return np.vstack([jacobian.reshape(-1, len(nudged)), of_priors])
 
     def covariance(self, shared: Floats, own: Floats) -> Floats:
-        """Of the shared unknowns, of which each free one must have a prior."""
+        """The covariance of the shared unknowns. Each free one must have a prior."""
         jacobian = self.jacobian(shared, own)
         sizes = np.linalg.norm(jacobian, axis=0)
         inverse = np.zeros((len(shared), len(jacobian)))
         inverse[self.free] = np.linalg.pinv(jacobian / sizes, rcond=1e-12) / sizes[:, None]
         return np.asarray(inverse @ inverse.T)
 
-    def freedom(self, shared: Floats, own: Floats) -> Floats:
-        """(sound, row): the share of each error's variance that is left in its residual."""
+    def redundancy(self, shared: Floats, own: Floats) -> Floats:
+        """Redundancy numbers (sound, row): the share of each error that its residual keeps."""
         errors, jacobian = self.errors(shared, own), self.jacobian(shared, own)
         taken = np.sum(np.linalg.qr(jacobian)[0][: errors.size] ** 2, axis=1).reshape(errors.shape)
         if own.shape[1]:
-            mine = self._own_slopes(shared, own, errors)
+            mine = self._own_jacobian(shared, own, errors)
             taken += np.sum(mine * np.linalg.solve(_normal(mine), mine), axis=1)
         return np.asarray(np.clip(1 - taken, 0, 1))
 
-    def _own_slopes(self, shared: Floats, own: Floats, errors: Floats) -> Floats:
+    def _own_jacobian(self, shared: Floats, own: Floats, errors: Floats) -> Floats:
         nudged = own + _STEP * np.eye(own.shape[1])[:, None]
         moved = (
             self.errors(shared, nudged)
@@ -115,21 +115,21 @@ class Bundle:
         return np.asarray(np.swapaxes(moved - errors, 0, 1) / _STEP)
 
 
-def _normal(slopes: Floats) -> Floats:
-    return np.asarray(slopes @ slopes.swapaxes(1, 2) + _RIDGE * np.eye(slopes.shape[1]))
+def _normal(jacobian: Floats) -> Floats:
+    return np.asarray(jacobian @ jacobian.swapaxes(1, 2) + _RIDGE * np.eye(jacobian.shape[1]))
 
 
-def spread(errors: Floats, freedom: Floats) -> float:
+def robust_scale(errors: Floats, redundancy: Floats) -> float:
     """How large `errors` are against their stated deviations. With few to judge by, it is 1."""
-    sizes = np.abs(errors) / np.sqrt(np.maximum(freedom, 1e-3))
-    sizes, weights = np.append(sizes, 0.6745), np.append(freedom, 2.0)
+    sizes = np.abs(errors) / np.sqrt(np.maximum(redundancy, 1e-3))
+    sizes, weights = np.append(sizes, 0.6745), np.append(redundancy, 2.0)
     order = np.argsort(sizes)
     below = np.cumsum(weights[order]) - weights[order] / 2
     return float(np.interp(weights.sum() / 2, below, sizes[order]) / 0.6745)
 
 
-def shares(points: Floats, width: float, alike: float = 0.7) -> Floats:
+def independence(points: Floats, width: float, alike: float = 0.7) -> Floats:
     """(sound,) weights that count sounds from one place as few: they share that place's echoes."""
-    gaps = np.sum((points[:, None] - points) ** 2, axis=-1)
-    company = np.exp(-0.5 * gaps / width**2).sum(axis=1)
+    squares = np.sum((points[:, None] - points) ** 2, axis=-1)
+    company = np.exp(-0.5 * squares / width**2).sum(axis=1)
     return np.asarray(1 / np.sqrt(1 + alike * (company - 1)))

@@ -11,12 +11,12 @@ import numpy as np
 
 from hearwhere.calibration.solving.clocks import start_clocks
 from hearwhere.calibration.solving.layout import Layout
-from hearwhere.calibration.solving.survey import Survey
+from hearwhere.calibration.solving.sensor_model import SensorModel
 from hearwhere.edge.conventions import Floats, Ints
 
 Kind = Literal["turn", "shift", "shift and turn", "height", "tilt", "lateness"]
 
-# Deviations added to DOAs, and to paths as a share of the rig's span, from rough to final.
+# Deviations added to DOAs, and to TDOAs as a share of the rig's span, from rough to final.
 _SLACKS = ((0.04, 0.02), (0.005, 0.001))
 _LEAST_PLAY_M, _LEAST_PLAY_YAW = 0.003, np.radians(0.6)
 _COMMON_HEIGHT = 0.5  # of a clap's deviation: how far all of them may be too high or low
@@ -62,11 +62,11 @@ class Comparison:
         return bool(self.layout.inliers().sum() >= _AGREEING * measured)
 
 
-def compare(survey: Survey, places: Floats, sigmas_m: Floats, kinds: list[Kind]) -> Comparison:
+def compare(model: SensorModel, places: Floats, sigmas_m: Floats, kinds: list[Kind]) -> Comparison:
     """`places` (clap, 3) are where the claps were meant to be, to within `sigmas_m` (3,)."""
-    layout = replace(Layout.start(survey, [], None), places=places, marked=places)
+    layout = replace(Layout.start(model, [], None), places=places, marked=places)
     layout.mark_sigmas_m, layout.slack = sigmas_m, 0.1
-    priors, arrays = survey.unknowns(layout.priors), survey.rig.arrays
+    priors, arrays = model.unknowns(layout.priors), model.rig.arrays
     priors.lifts[:] = [max(array.position_std_m, _LEAST_PLAY_M) for array in arrays]
     priors.poses[:, :2] = priors.lifts[:, None]
     priors.poses[:, 2] = [max(array.yaw_std, _LEAST_PLAY_YAW) for array in arrays]
@@ -75,10 +75,10 @@ def compare(survey: Survey, places: Floats, sigmas_m: Floats, kinds: list[Kind])
     priors.stretches[:] *= _STRETCH_SHARE
     priors.clocks[:, 1] *= _DRIFT_SHARE
     layout.solve(8)
-    layout.pairs = survey.one_clock
+    layout.pairs = model.one_clock
     across = layout.copy()
-    if not survey.one_clock.all() and start_clocks(across, priors.clocks[:, 0] > 0):
-        survey.unknowns(across.shared).clocks[:, 1] = 0
+    if not model.one_clock.all() and start_clocks(across, priors.clocks[:, 0] > 0):
+        model.unknowns(across.shared).clocks[:, 1] = 0
         across.pairs = np.ones_like(across.pairs)
         if (comparison := _compare(across, kinds)).agrees:  # or else a clock may have jumped
             return comparison
@@ -86,34 +86,34 @@ def compare(survey: Survey, places: Floats, sigmas_m: Floats, kinds: list[Kind])
 
 
 def _compare(start: Layout, kinds: list[Kind]) -> Comparison:
-    survey = start.survey
+    model = start.model
     as_stated = _fitted(start)
     changes = [
         (_probe if kind in _PROBES else _set_free)(as_stated, array, kind)
-        for array in range(len(survey.centres))
+        for array in range(len(model.centres))
         for kind in kinds
-        if kind != "lateness" or survey.followers[array]
+        if kind != "lateness" or model.followers[array]
     ]
     changes.sort(key=lambda change: -change.excess)
     return Comparison(changes[0].layout if changes[0].excess > 0 else as_stated, changes)
 
 
 def _set_free(as_stated: Layout, array: int, kind: Kind, start: Layout | None = None) -> Change:
-    layout, own = (start or as_stated).copy(), _indices(as_stated.survey, array, kind)
+    layout, own = (start or as_stated).copy(), _indices(as_stated.model, array, kind)
     layout.priors[own] = _WIDE
     layout = _fitted(layout)
     fall = (as_stated.cost() - layout.cost()) / _noisiness(layout)
     sizes, covariance = layout.shared[own], layout.covariance()[np.ix_(own, own)]
     bound = np.linalg.norm(sizes) + np.sqrt(_RULED_OUT * np.linalg.eigvalsh(covariance)[-1])
-    count = len(_tilt_axes(layout.survey, array)) if kind == "tilt" else len(own)
+    count = len(_tilt_axes(layout.model, array)) if kind == "tilt" else len(own)
     return Change(array, kind, sizes, fall - _SIGNIFICANT[count], float(bound), layout)
 
 
 def _probe(as_stated: Layout, array: int, kind: Kind) -> Change:
     """Hold the change at its probe's size in each direction, and free it from the best of those."""
-    survey, size = as_stated.survey, _PROBES[kind]
-    own, fits = _indices(survey, array, kind), []
-    steps = _tilt_axes(survey, array) if kind == "tilt" else np.ones((1, 1))
+    model, size = as_stated.model, _PROBES[kind]
+    own, fits = _indices(model, array, kind), []
+    steps = _tilt_axes(model, array) if kind == "tilt" else np.ones((1, 1))
     for step in np.vstack([steps, -steps]):
         trial = as_stated.copy()
         trial.shared[own], trial.priors[own] = size * step, 0
@@ -124,16 +124,16 @@ def _probe(as_stated: Layout, array: int, kind: Kind) -> Change:
     return replace(_set_free(as_stated, array, kind, best), bound=bound)
 
 
-def _tilt_axes(survey: Survey, array: int) -> Floats:
+def _tilt_axes(model: SensorModel, array: int) -> Floats:
     """(axis, 2): the level axes about which a tilt moves the array's microphones."""
-    part = np.flatnonzero(survey.owners == array)[0]
-    is_level_line = not survey.observed[part, 1] and abs(survey.axes[part, 0, 2]) < 0.1
-    return np.asarray(survey.axes[part, 1:2, :2] if is_level_line else np.eye(2))
+    subarray = np.flatnonzero(model.owners == array)[0]
+    is_level_line = not model.observed[subarray, 1] and abs(model.axes[subarray, 0, 2]) < 0.1
+    return np.asarray(model.axes[subarray, 1:2, :2] if is_level_line else np.eye(2))
 
 
-def _indices(survey: Survey, array: int, kind: Kind) -> Ints:
+def _indices(model: SensorModel, array: int, kind: Kind) -> Ints:
     """Where the unknowns of a change are among the shared ones."""
-    at = survey.indices
+    at = model.indices
     return {
         "turn": at.poses[array, 2:],
         "shift": at.poses[array, :2],
@@ -147,7 +147,7 @@ def _indices(survey: Survey, array: int, kind: Kind) -> Ints:
 def _fitted(start: Layout) -> Layout:
     layout = start.copy()
     for slack, share in _SLACKS:
-        layout.slack, layout.path_slack_m = slack, share * layout.survey.span_m
+        layout.slack, layout.tdoa_slack_m = slack, share * layout.model.span_m
         layout.solve(6)
     return layout
 
@@ -158,5 +158,5 @@ def _expected_cost(layout: Layout) -> float:
 
 
 def _noisiness(layout: Layout) -> float:
-    """By how much a fit is worse than its deviations foresee, which discounts what it gains."""
+    """By how much a fit is worse than its deviations predict, which discounts what it gains."""
     return max(1.0, layout.cost() / _expected_cost(layout))

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import log_ndtr, logsumexp, ndtr
 
-from hearwhere.calibration.solving.bundle import Bundle, shares, softened, spread
+from hearwhere.calibration.solving.bundle import Bundle, independence, robust_scale, robustified
 from hearwhere.calibration.solving.layout import MARK_SIGMA_M
 from hearwhere.edge.conventions import Bools, Floats
 
@@ -102,11 +102,11 @@ def flat_shape(mics: Floats, leads: Floats, sigmas: Floats) -> Shape:
     # A clap's own unknowns are its angle, the cosine of its elevation, and 1 / range.
     expected, slack = np.array([0, 1, 0.6]), np.array([np.inf, 0.02, 0.3])
 
-    def foresee(places: Floats, own: Floats) -> Floats:
+    def predict(places: Floats, own: Floats) -> Floats:
         along = np.column_stack([np.cos(own[:, 0]), np.sin(own[:, 0])]) @ places.T * own[:, 1:2]
         return np.asarray(along - own[:, 2:] / 2 * (np.sum(places**2, axis=1) - along**2))
 
-    fit = _Fit(mics * size, leads, sigmas, foresee, expected, slack, own)
+    fit = _Fit(mics * size, leads, sigmas, predict, expected, slack, own)
     for _ in range(3):
         fit.solve()
         slack[1] = max(slack[1] * fit.own_spread(1), 0.004)
@@ -128,14 +128,14 @@ def marked_shape(
     With `size_only`, the array keeps its proportions.
     """
 
-    def foresee(places: Floats, own: Floats) -> Floats:
+    def predict(places: Floats, own: Floats) -> Floats:
         everywhere = np.hstack([places, mics[:, axes:]])
         return -np.asarray(np.linalg.norm(own[:, None] - everywhere, axis=2))
 
-    foreseen = foresee(mics[:, :axes], marks)
-    own = marks[np.std(leads[:, None] - foreseen, axis=2).argmin(axis=1)]
+    predicted = predict(mics[:, :axes], marks)
+    own = marks[np.std(leads[:, None] - predicted, axis=2).argmin(axis=1)]
     fit = _Fit(
-        mics[:, :axes], leads, sigmas, foresee, own, np.full(3, MARK_SIGMA_M), own, size_only
+        mics[:, :axes], leads, sigmas, predict, own, np.full(3, MARK_SIGMA_M), own, size_only
     )
     for _ in range(3):
         fit.solve()
@@ -150,7 +150,7 @@ class _Fit:
         mics: Floats,
         leads: Floats,
         sigmas: Floats,
-        foresee: Callable[[Floats, Floats], Floats],
+        predict: Callable[[Floats, Floats], Floats],
         expected: Floats,
         slack: Floats,
         own: Floats,
@@ -159,10 +159,10 @@ class _Fit:
         centring = np.kron(np.eye(len(mics)) - 1 / len(mics), np.eye(mics.shape[1]))
         self._moves = mics.reshape(-1, 1) / np.abs(mics).max() if size_only else centring
         self._count = self._moves.shape[1]
-        self._mics, self._leads, self._foresee = mics, leads, foresee
+        self._mics, self._leads, self._predict = mics, leads, predict
         self._expected, self._slack = expected, slack
         self._sigmas = np.hypot(0.7 * sigmas, 1e-4)[:, None]
-        self._weights = shares(leads / np.linalg.norm(mics), 0.03)[:, None]
+        self._weights = independence(leads / np.linalg.norm(mics), 0.03)[:, None]
         self._shared, self.own = np.zeros(self._count + len(mics)), own
         self._bundle = Bundle(self._errors, lambda shared: shared / 0.03)
 
@@ -170,24 +170,24 @@ class _Fit:
         return self._mics + (self._moves @ shared[: self._count]).reshape(self._mics.shape)
 
     def _misfits(self, shared: Floats, own: Floats) -> Floats:
-        misfits = self._leads + shared[self._count :] - self._foresee(self._moved(shared), own)
+        misfits = self._leads + shared[self._count :] - self._predict(self._moved(shared), own)
         return np.asarray(misfits - misfits.mean(axis=1, keepdims=True))
 
     def _errors(self, shared: Floats, own: Floats) -> Floats:
         rows = [self._misfits(shared, own) / self._sigmas, (own - self._expected) / self._slack]
-        return np.asarray(softened(np.hstack(rows)) * self._weights)
+        return np.asarray(robustified(np.hstack(rows)) * self._weights)
 
     def solve(self) -> None:
         self._shared, self.own = self._bundle.solve(self._shared, self.own, 40)
         count = len(self._mics)
-        self._freedom = self._bundle.freedom(self._shared, self.own)
+        self._redundancy = self._bundle.redundancy(self._shared, self.own)
         errors = self._misfits(self._shared, self.own) / self._sigmas
-        freedom = np.maximum(self._freedom[:, :count] - 1 / count, 0)
-        self._sigmas = np.maximum(self._sigmas * max(spread(errors, freedom), 0.8), 1e-4)
+        redundancy = np.maximum(self._redundancy[:, :count] - 1 / count, 0)
+        self._sigmas = np.maximum(self._sigmas * max(robust_scale(errors, redundancy), 0.8), 1e-4)
 
     def own_spread(self, column: int) -> float:
         errors = ((self.own - self._expected) / self._slack)[:, column]
-        return spread(errors, self._freedom[:, len(self._mics) + column])
+        return robust_scale(errors, self._redundancy[:, len(self._mics) + column])
 
     def shape(self, angles: Floats) -> Shape:
         size, count = self._count, len(self._mics)

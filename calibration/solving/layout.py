@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from hearwhere.calibration.solving.bundle import Bundle, shares, softened, spread
-from hearwhere.calibration.solving.survey import Survey
+from hearwhere.calibration.solving.bundle import Bundle, independence, robust_scale, robustified
+from hearwhere.calibration.solving.sensor_model import SensorModel
 from hearwhere.edge.conventions import Bools, Floats
 
 MARK_SIGMA_M = 0.03
@@ -30,32 +30,32 @@ class Tape:
 
 @dataclass
 class Layout:
-    """A fit in progress. Rows are a `Survey`'s, then three that bound the sound's place."""
+    """A fit in progress. Rows are a `SensorModel`'s, then three that bound the sound's place."""
 
-    survey: Survey
+    model: SensorModel
     tapes: list[Tape]
     marks: Floats | None  # (mark, 3): every sound was made at one of them
     shared: Floats
-    priors: Floats  # deviations of `shared`, as the survey's `sigmas`
+    priors: Floats  # deviations of `shared`, as the model's `sigmas`
     places: Floats
-    pairs: Bools  # those whose paths are used
-    slack: float = 0.0  # added to each direction's deviation
-    path_slack_m: float = 0.0
+    pairs: Bools  # those whose TDOAs are used
+    slack: float = 0.0  # added to each DOA's deviation
+    tdoa_slack_m: float = 0.0
     taut: bool = False  # whether tapes have their true deviation
-    scales: Floats = field(default_factory=lambda: np.ones(3))  # directions; paths on, off a clock
-    paths_m: Floats = field(default_factory=lambda: np.zeros(0))  # the chosen rivals
+    scales: Floats = field(default_factory=lambda: np.ones(3))  # DOAs; TDOAs on, off a clock
+    tdoas_m: Floats = field(default_factory=lambda: np.zeros(0))  # the chosen candidates
     marked: Floats | None = None  # (sound, 3)
     mark_sigmas_m: Floats | float = MARK_SIGMA_M  # along x, y and z
 
     @classmethod
-    def start(cls, survey: Survey, tapes: list[Tape], marks: Floats | None) -> "Layout":
-        """At the rig file's poses, using directions alone."""
-        places = np.tile(survey.centres.mean(axis=0) + 0.5, (len(survey.sightings), 1))
-        shared, pairs = np.zeros(len(survey.sigmas)), np.zeros(len(survey.pairs), bool)
-        paths_m = survey.sightings.paths_m[:, :, 0]
-        priors = survey.sigmas.copy()
-        survey.unknowns(priors).height[:] *= marks is None
-        return cls(survey, tapes, marks, shared, priors, places, pairs, paths_m=paths_m)
+    def start(cls, model: SensorModel, tapes: list[Tape], marks: Floats | None) -> "Layout":
+        """At the rig file's poses, using DOAs alone."""
+        places = np.tile(model.centres.mean(axis=0) + 0.5, (len(model.observations), 1))
+        shared, pairs = np.zeros(len(model.sigmas)), np.zeros(len(model.pairs), bool)
+        tdoas_m = model.observations.tdoas_m[:, :, 0]
+        priors = model.sigmas.copy()
+        model.unknowns(priors).height[:] *= marks is None
+        return cls(model, tapes, marks, shared, priors, places, pairs, tdoas_m=tdoas_m)
 
     def copy(self) -> "Layout":
         """One that can be fitted without changing this one."""
@@ -63,12 +63,12 @@ class Layout:
             self, shared=self.shared.copy(), priors=self.priors.copy(), scales=self.scales.copy()
         )
 
-    def tighten(self, slack: float, path_slack_m: float = 0.0) -> None:
+    def tighten(self, slack: float, tdoa_slack_m: float = 0.0) -> None:
         """Place the sounds afresh and solve. With no slack, also learn how noisy the rows are."""
-        self.slack, self.path_slack_m = slack, path_slack_m
+        self.slack, self.tdoa_slack_m = slack, tdoa_slack_m
         self.reseed()
         self.solve(12 if slack else 30)
-        if not slack and not path_slack_m:
+        if not slack and not tdoa_slack_m:
             self.rescale()
 
     def solve(self, most_steps: int) -> None:
@@ -85,46 +85,46 @@ class Layout:
         """Of `shared`."""
         return self.bundle().covariance(self.shared, self.places)
 
-    def bring_in_paths(self) -> None:
-        """Tighten the paths by degrees, since they are far sharper than the fit so far."""
+    def bring_in_tdoas(self) -> None:
+        """Tighten the TDOAs by degrees, since they are far sharper than the fit so far."""
         for share in (0.04, 0.012, 0.004, 0.0):
-            self.tighten(0.0, share * self.survey.span_m)
+            self.tighten(0.0, share * self.model.span_m)
 
     def sigmas(self) -> Floats:
         """(sound, row) of the measurements."""
-        survey = self.survey
-        directions = np.hypot(survey.bearing_sigmas * self.scales[0], self.slack)
-        # Pairs are not independent: K parts have K - 1 delays between them.
-        paths = survey.sightings.path_sigmas_m * np.sqrt(len(survey.owners) / 2)
-        paths = np.hypot(paths * self.scales[2 - survey.one_clock], self.path_slack_m)
-        return np.hstack([directions, np.where(self.pairs, paths, np.inf)])
+        model = self.model
+        doas = np.hypot(model.doa_sigmas * self.scales[0], self.slack)
+        # Pairs are not independent: K subarrays have K - 1 TDOAs between them.
+        tdoas = model.observations.tdoa_sigmas_m * np.sqrt(len(model.owners) / 2)
+        tdoas = np.hypot(tdoas * self.scales[2 - model.one_clock], self.tdoa_slack_m)
+        return np.hstack([doas, np.where(self.pairs, tdoas, np.inf)])
 
     def weights(self) -> Floats:
         """(sound,) that count the sounds from one place as few."""
-        return shares(self.survey.bearings, _SAME_PLACE)
+        return independence(self.model.doas, _SAME_PLACE)
 
-    def misfits(self, shared: Floats, places: Floats) -> Floats:
-        """(sound, row): measured less foreseen."""
-        directions, paths = self.survey.foresee(shared, places)
-        paths = paths + self.survey.clock_paths(shared)
-        return np.concatenate([self.survey.bearings - directions, self.paths_m - paths], axis=-1)
+    def residuals(self, shared: Floats, places: Floats) -> Floats:
+        """(sound, row): measured less predicted."""
+        doas, tdoas = self.model.predict(shared, places)
+        tdoas = tdoas + self.model.clock_tdoas(shared)
+        return np.concatenate([self.model.doas - doas, self.tdoas_m - tdoas], axis=-1)
 
     def inliers(self) -> Bools:
         """(sound, row): measured, and near enough to the fit."""
         sigmas = self.sigmas()
-        near = np.abs(self.misfits(self.shared, self.places)) < _OUTLIER * sigmas
+        near = np.abs(self.residuals(self.shared, self.places)) < _OUTLIER * sigmas
         return np.asarray(near & np.isfinite(sigmas))
 
     def taped(self, shared: Floats) -> Floats:
         """The distances that `tapes` span."""
-        centres = self.survey.moved_centres(shared)
+        centres = self.model.moved_centres(shared)
         return np.array([np.linalg.norm(centres[t.first] - centres[t.second]) for t in self.tapes])
 
     def bundle(self) -> Bundle:
         """The problem as it now stands."""
-        survey, precisions, marked = self.survey, 1 / self.sigmas(), self.marked
+        model, precisions, marked = self.model, 1 / self.sigmas(), self.marked
         weights = self.weights()[:, None]
-        middle, reach_m = survey.centres.mean(axis=0)[:2], survey.span_m + 5
+        middle, reach_m = model.centres.mean(axis=0)[:2], model.span_m + 5
         metres = np.array([tape.metres for tape in self.tapes])
         play = (
             np.array([tape.sigma_m for tape in self.tapes]) if self.taut else _LOOSE_TAPE * metres
@@ -133,15 +133,15 @@ class Layout:
         sigmas = self.priors[free]
 
         def errors(shared: Floats, places: Floats) -> Floats:
-            raised = places - survey.unknowns(shared).height[..., None] * [0, 0, 1]
+            raised = places - model.unknowns(shared).height[..., None] * [0, 0, 1]
             if marked is None:
                 bounds = np.zeros_like(raised)
                 out_m = np.linalg.norm(places[..., :2] - middle, axis=-1)
                 bounds[..., 0] = np.maximum(out_m - reach_m, 0)
-                bounds[..., 2] = softened((raised[..., 2] - survey.height_m) / survey.own_height_m)
+                bounds[..., 2] = robustified((raised[..., 2] - model.height_m) / model.own_height_m)
             else:
                 bounds = (raised - marked) / self.mark_sigmas_m
-            measured = softened(self.misfits(shared, places) * precisions)
+            measured = robustified(self.residuals(shared, places) * precisions)
             return np.asarray(np.concatenate([measured, bounds], axis=-1) * weights)
 
         def priors(shared: Floats) -> Floats:
@@ -150,24 +150,22 @@ class Layout:
         return Bundle(errors, priors, free, vectorized=True)
 
     def reseed(self) -> None:
-        """Move each sound to the best of all places, and take the rival paths that suit it."""
-        survey, sightings, rows = self.survey, self.survey.sightings, len(self.survey.row_parts)
-        grid, oddness = survey.candidates(self.shared)
+        """Move each sound to the best of all places, and take the candidate TDOAs that suit it."""
+        model, observations = self.model, self.model.observations
+        rows, sigmas = len(model.row_subarrays), self.sigmas()
+        grid, prior_cost = model.start_places(self.shared)
         if self.marks is not None:
-            grid, oddness = self.marks, np.zeros(len(self.marks))
-        directions, paths = survey.foresee(self.shared, grid)
-        sigmas, rivals = (
-            self.sigmas(),
-            sightings.paths_m - survey.clock_paths(self.shared)[..., None],
-        )
+            grid, prior_cost = self.marks, np.zeros(len(self.marks))
+        doas, tdoas = model.predict(self.shared, grid)
+        candidates = observations.tdoas_m - model.clock_tdoas(self.shared)[..., None]
         sigmas[:, :rows] = np.hypot(sigmas[:, :rows], 0.02)
-        sigmas[:, rows:] = np.hypot(sigmas[:, rows:], 0.02 * survey.span_m)
-        seeds, chosen = np.zeros((2, len(sightings), 3)), np.zeros((2, *self.paths_m.shape), int)
-        for sound in range(len(sightings)):
-            costs = oddness + _cost((directions - survey.bearings[sound]) / sigmas[sound, :rows])
+        sigmas[:, rows:] = np.hypot(sigmas[:, rows:], 0.02 * model.span_m)
+        seeds, chosen = np.zeros((2, len(observations), 3)), np.zeros((2, *self.tdoas_m.shape), int)
+        for sound in range(len(observations)):
+            costs = prior_cost + _cost((doas - model.doas[sound]) / sigmas[sound, :rows])
             near = np.argsort(costs)[:200]
-            errors = (paths[near, :, None] - rivals[sound]) / sigmas[sound, rows:, None]
-            each = softened(errors) ** 2 - 2 * sightings.merits[sound] * self.pairs[:, None]
+            errors = (tdoas[near, :, None] - candidates[sound]) / sigmas[sound, rows:, None]
+            each = robustified(errors) ** 2 - 2 * observations.log_odds[sound] * self.pairs[:, None]
             costs = costs[near] + each.min(axis=2).sum(axis=1)
             # A second seed elsewhere, for the mirror image that the grid is too coarse to judge.
             for seed in range(2):
@@ -179,45 +177,45 @@ class Layout:
                 costs = costs + 1e3 * self._beside(grid[near], grid[near[best]])
         if self.marks is not None:
             self.marked, seeds[1], chosen[1] = seeds[0], seeds[0], chosen[0]
-        kept = np.abs(sightings.paths_m - self.paths_m[..., None]).argmin(axis=2)
+        kept = np.abs(observations.tdoas_m - self.tdoas_m[..., None]).argmin(axis=2)
         tries = [
             self._try(*start) for start in zip([self.places, *seeds], [kept, *chosen], strict=True)
         ]
-        costs, places, paths_m = (np.array(column) for column in zip(*tries, strict=True))
-        winners = costs.argmin(axis=0), np.arange(len(sightings))
-        self.places, self.paths_m = places[winners], paths_m[winners]
+        costs, places, tdoas_m = (np.array(column) for column in zip(*tries, strict=True))
+        winners = costs.argmin(axis=0), np.arange(len(observations))
+        self.places, self.tdoas_m = places[winners], tdoas_m[winners]
 
     def _beside(self, places: Floats, place: Floats) -> Bools:
-        offsets = [where - self.survey.centres.mean(axis=0) for where in (places, place)]
-        if self.survey.span_m > 2:
+        offsets = [where - self.model.centres.mean(axis=0) for where in (places, place)]
+        if self.model.span_m > 2:
             return np.asarray(np.linalg.norm(places - place, axis=1) < 0.6)
         return np.asarray(
             np.abs(np.angle((offsets[0] @ [1, 1j, 0]) / (offsets[1] @ [1, 1j, 0]))) < 0.3
         )
 
     def _try(self, places: Floats, chosen: Floats) -> tuple[Floats, Floats, Floats]:
-        sightings = self.survey.sightings
-        self.paths_m, merits = (
+        observations = self.model.observations
+        self.tdoas_m, log_odds = (
             np.take_along_axis(table, chosen[..., None].astype(int), axis=2)[..., 0]
-            for table in (sightings.paths_m, sightings.merits)
+            for table in (observations.tdoas_m, observations.log_odds)
         )
         bundle = self.bundle()
         places = bundle.place(self.shared, places)
-        costs = np.sum(bundle.errors(self.shared, places) ** 2, axis=1) - 2 * merits @ self.pairs
-        return costs + self.survey.oddness(places), places, self.paths_m
+        costs = np.sum(bundle.errors(self.shared, places) ** 2, axis=1) - 2 * log_odds @ self.pairs
+        return costs + self.model.prior_cost(places), places, self.tdoas_m
 
     def rescale(self) -> None:
         """Learn from the residuals how noisy each kind of row is."""
         sigmas = self.sigmas()
-        errors = self.misfits(self.shared, self.places) / sigmas
-        freedom = self.bundle().freedom(self.shared, self.places)[:, :-3]
-        kinds = np.concatenate([0 * self.survey.row_parts, 2 - self.survey.one_clock])
+        errors = self.residuals(self.shared, self.places) / sigmas
+        redundancy = self.bundle().redundancy(self.shared, self.places)[:, :-3]
+        kinds = np.concatenate([0 * self.model.row_subarrays, 2 - self.model.one_clock])
         for kind in range(3):
-            # Rivals that are echoes say nothing of how well a direct path is timed.
+            # Candidates that are echoes say nothing of how well a direct path is timed.
             rows = np.isfinite(sigmas) & (kinds == kind) & (np.abs(errors) < 30)
-            scale = self.scales[kind] * spread(errors[rows], freedom[rows])
+            scale = self.scales[kind] * robust_scale(errors[rows], redundancy[rows])
             self.scales[kind] = max(scale, _LEAST_SCALE)
 
 
 def _cost(errors: Floats) -> Floats:
-    return np.asarray(np.sum(softened(errors) ** 2, axis=-1))
+    return np.asarray(np.sum(robustified(errors) ** 2, axis=-1))

@@ -24,7 +24,7 @@ class Order:
     mics: Ints  # those that have a channel, ascending
     channels: Ints  # for each, a column of the leads
     turn_deg: float
-    agreement: float  # of the leads with those foreseen: 1 at best
+    agreement: float  # of the leads with those predicted: 1 at best
     misfit: float  # what no place of the claps explains, over the closest gap
 
 
@@ -52,14 +52,16 @@ def find_order(array: Array, places: Floats, leads: Floats, believed: Ints) -> O
 
     def best(turn_deg: float) -> Order:
         mics = (array.mics - array.centre) @ rotation(turn_deg).T + array.centre
-        foreseen = -np.linalg.norm(places[:, None] - mics, axis=2)
+        predicted = -np.linalg.norm(places[:, None] - mics, axis=2)
         # With as many channels as microphones, no common offset changes the assignment.
         anchors = range(len(mics)) if leads.shape[1] != len(mics) else [0]
         found = []
         for anchor in anchors:
-            gaps = (foreseen - foreseen[:, [anchor]])[..., None] - (leads - leads[:, [0]])[:, None]
+            gaps = (predicted - predicted[:, [anchor]])[..., None] - (leads - leads[:, [0]])[
+                :, None
+            ]
             rows, columns = linear_sum_assignment(np.sum(gaps**2, axis=0))
-            ours, theirs = _centred(foreseen[:, rows]), _centred(leads[:, columns])
+            ours, theirs = _centred(predicted[:, rows]), _centred(leads[:, columns])
             agreement = np.sum(ours * theirs) / (
                 np.linalg.norm(ours) * np.linalg.norm(theirs) + 1e-12
             )
@@ -79,10 +81,10 @@ def _centred(leads: Floats) -> Floats:
     return np.asarray(leads - leads.mean(axis=1, keepdims=True))
 
 
-def _misfit(mics: Floats, foreseen: Floats, leads: Floats) -> float:
+def _misfit(mics: Floats, predicted: Floats, leads: Floats) -> float:
     centred, closest = mics - mics.mean(axis=0), np.sort(distances(mics), axis=1)[:, 1].min()
     errors = []
-    for near, heard in zip(foreseen, leads, strict=True):
+    for near, heard in zip(predicted, leads, strict=True):
         wave = np.column_stack([centred, near]) if len(mics) > 6 else centred
         errors.append(heard - wave @ np.linalg.lstsq(wave, heard, rcond=0.02)[0])
     return float(np.sqrt(np.mean(np.square(errors))) / closest)

@@ -1,25 +1,25 @@
-"""Each array's position and yaw from sightings, and whether they settle it."""
+"""Each array's position and yaw from observations, and whether they settle it."""
 
 import itertools
 from dataclasses import dataclass
 
 import numpy as np
 
-from hearwhere.calibration.listening.sightings import Sightings
+from hearwhere.calibration.listening.observations import Observations
 from hearwhere.calibration.solving.clocks import (
     Lateness,
     across_clocks,
     find_lateness,
-    paths_contradict,
+    tdoas_contradict,
     with_free_clocks,
 )
 from hearwhere.calibration.solving.layout import Layout, Tape
-from hearwhere.calibration.solving.survey import Survey
+from hearwhere.calibration.solving.sensor_model import SensorModel
 from hearwhere.edge.conventions import Floats
 from hearwhere.edge.rig.model import Rig
 
-# Speech errs by more than any model of its bias foresees: these are fitted in simulated rooms.
-# A wall behind a board adds its mirror image to a lasting sound, which hides part of a turn.
+# Speech errs by more than any model of its bias predicts: these are fitted in simulated rooms.
+# A wall behind a board adds its mirror image to a lasting sound, which hides subarray of a turn.
 _SPEECH_TIMES, _SPEECH_YAW, _SPEECH_LENGTH = 2.6, np.radians(3.7), 0.025
 _WALL_TIMES, _WALL_YAW = 0.4, np.radians(0.6)  # what near walls add for claps, fitted likewise
 _NUDGE, _OTHER_YAW = np.radians([5, 3])
@@ -31,39 +31,41 @@ class Poses:
 
     layout: Layout
     deviations: Floats
-    unaided: Floats  # without the delays between devices, which rest on steady clocks
+    unaided: Floats  # without the TDOAs between devices, which rest on steady clocks
     heard_tapes: Floats  # (tape, 2): what the sound alone makes of each tape, and its deviation
-    tape_strains: Floats  # (tape,) deviations by which all else contradicts each
+    tape_scores: Floats  # (tape,) deviations by which all else contradicts each
     mirrored: bool  # other yaws fit as well, with the sounds on the other side
     lateness: Lateness | None  # between arrays that the rig file puts on one device
-    paths_contradict: bool  # the DOAs, between such arrays
+    tdoas_contradict: bool  # the DOAs, between such arrays
 
 
-def fit_poses(rig: Rig, sightings: Sightings, tapes: list[Tape], marks: Floats | None) -> Poses:
+def fit_poses(
+    rig: Rig, observations: Observations, tapes: list[Tape], marks: Floats | None
+) -> Poses:
     """Tapes are drawn taut last, so that a wrong one shows instead of bending the rest."""
-    survey = Survey(rig, sightings)
-    layout = Layout.start(survey, tapes, marks)
-    if survey.span_m < 2:  # directions alone hardly tell range, nor so which side is which
-        layout.pairs = survey.one_clock
+    model = SensorModel(rig, observations)
+    layout = Layout.start(model, tapes, marks)
+    if model.span_m < 2:  # DOAs alone hardly tell range, nor so which side is which
+        layout.pairs = model.one_clock
     for slack in (0.15, 0.05, 0.0):
-        layout.tighten(slack, survey.span_m * slack)
+        layout.tighten(slack, model.span_m * slack)
     doas_alone = None if layout.pairs.any() else layout.copy()
-    if survey.one_clock.any():
-        layout.pairs = survey.one_clock
-        layout.bring_in_paths()
+    if model.one_clock.any():
+        layout.pairs = model.one_clock
+        layout.bring_in_tdoas()
     mirrored = False
-    if marks is None and survey.in_one_line and survey.one_clock.any():
+    if marks is None and model.in_one_line and model.one_clock.any():
         layout, mirrored = _either_side(layout)
-    speech, across = sightings.kind == "speech", ~survey.one_clock
-    across = across & np.isfinite(sightings.path_sigmas_m)
+    speech, across = observations.kind == "speech", ~model.one_clock
+    across = across & np.isfinite(observations.tdoa_sigmas_m)
     if across.any() and not speech:
         layout = across_clocks(layout)
     heard_tapes = _taped(layout, layout.covariance())
     heard_tapes[:, 1] = np.hypot(heard_tapes[:, 1], _SPEECH_LENGTH * speech * heard_tapes[:, 0])
     freed, lateness, contradicted = None, None, False
-    if survey.followers.any():  # before a wrong tape can spoil the fit too
+    if model.followers.any():  # before a wrong tape can spoil the fit too
         freed = with_free_clocks(layout, doas_alone)
-        lateness, contradicted = find_lateness(freed), paths_contradict(layout, doas_alone)
+        lateness, contradicted = find_lateness(freed), tdoas_contradict(layout, doas_alone)
     layout.taut = True
     layout.tighten(0.0)
     if across.any() and speech:  # too biased to be trusted with the scale
@@ -71,25 +73,25 @@ def fit_poses(rig: Rig, sightings: Sightings, tapes: list[Tape], marks: Floats |
     layout.tighten(0.0)
     covariance = layout.covariance()
     unaided = layout.copy()
-    unaided.pairs = survey.one_clock
+    unaided.pairs = model.one_clock
     fitted, sigmas = _taped(layout, covariance).T
     play = np.array([tape.sigma_m for tape in tapes])
     left = np.sqrt(np.maximum(play**2 - sigmas**2, 1e-4 * play**2))
-    strains = np.abs(fitted - [tape.metres for tape in tapes]) / left * (len(tapes) > 1)
-    strains /= _SPEECH_TIMES if speech else 1
-    deviations = _with_bias(survey, _deviations(layout, covariance))
-    if freed is not None and survey.clock_is_assumed:
+    scores = np.abs(fitted - [tape.metres for tape in tapes]) / left * (len(tapes) > 1)
+    scores /= _SPEECH_TIMES if speech else 1
+    deviations = _with_bias(model, _deviations(layout, covariance))
+    if freed is not None and model.clock_is_assumed:
         deviations = np.maximum(deviations, _deviations_if_late(layout, freed))
     bare = _deviations(layout, unaided.covariance())
-    return Poses(layout, deviations, bare, heard_tapes, strains, mirrored, lateness, contradicted)
+    return Poses(layout, deviations, bare, heard_tapes, scores, mirrored, lateness, contradicted)
 
 
-def _with_bias(survey: Survey, deviations: Floats) -> Floats:
+def _with_bias(model: SensorModel, deviations: Floats) -> Floats:
     """Deviations widened for the errors that leave no trace in the fit."""
-    if survey.sightings.kind == "speech":
+    if model.observations.kind == "speech":
         return np.hypot(deviations * [_SPEECH_TIMES, _SPEECH_TIMES, 1], [0, 0, _SPEECH_YAW])
-    times = 1 + _WALL_TIMES * survey.walled.mean()
-    return np.hypot(deviations * [times, times, 1], np.outer(survey.walled, [0, 0, _WALL_YAW]))
+    times = 1 + _WALL_TIMES * model.walled.mean()
+    return np.hypot(deviations * [times, times, 1], np.outer(model.walled, [0, 0, _WALL_YAW]))
 
 
 def _deviations_if_late(layout: Layout, freed: Layout) -> Floats:
@@ -100,8 +102,8 @@ def _deviations_if_late(layout: Layout, freed: Layout) -> Floats:
     if freed.tapes:
         freed.taut = True
         freed.tighten(0.0)
-    deviations = _with_bias(freed.survey, _deviations(freed, freed.covariance()))
-    apart = layout.survey.unknowns(layout.shared - freed.shared).poses
+    deviations = _with_bias(freed.model, _deviations(freed, freed.covariance()))
+    apart = layout.model.unknowns(layout.shared - freed.shared).poses
     return np.hypot(deviations, (_gauge(layout) @ apart.ravel()).reshape(-1, 3))
 
 
@@ -110,35 +112,35 @@ def _either_side(layout: Layout) -> tuple[Layout, bool]:
 
     Gives the best fit from several starts, and whether its mirror image is as good.
     """
-    fits, count = [], len(layout.survey.centres)
+    fits, count = [], len(layout.model.centres)
     for signs in itertools.islice(itertools.product((1, -1), repeat=count), 8):
         trial = layout.copy()
         trial.scales[:] = 1
-        yaws = trial.survey.unknowns(trial.shared).poses[:, 2]
-        yaws[:] = _NUDGE * np.array(signs) - trial.survey.slants(trial.shared)
+        yaws = trial.model.unknowns(trial.shared).poses[:, 2]
+        yaws[:] = _NUDGE * np.array(signs) - trial.model.slants(trial.shared)
         for _ in range(3):
             trial.tighten(0.002, 0.0005)
         cost = np.sum(trial.bundle().errors(trial.shared, trial.places) ** 2)
-        oddness = trial.survey.oddness(trial.places).sum()
-        yaws = trial.survey.slants(trial.shared) + trial.survey.unknowns(trial.shared).poses[:, 2]
-        behind = (trial.places - trial.survey.centres[0]) @ trial.survey.axes[0, 1] < 0
-        fits.append((cost, oddness, yaws, behind, trial))
-    cost, oddness, yaws, behind, best = min(fits, key=lambda fit: fit[0] + fit[1])
+        prior_cost = trial.model.prior_cost(trial.places).sum()
+        yaws = trial.model.slants(trial.shared) + trial.model.unknowns(trial.shared).poses[:, 2]
+        behind = (trial.places - trial.model.centres[0]) @ trial.model.axes[0, 1] < 0
+        fits.append((cost, prior_cost, yaws, behind, trial))
+    cost, prior_cost, yaws, behind, best = min(fits, key=lambda fit: fit[0] + fit[1])
     best.tighten(0.0)
     return best, any(
         other_cost < 1.1 * cost + 8
-        and other_oddness < oddness + len(behind) / 2
+        and other_prior_cost < prior_cost + len(behind) / 2
         and np.abs(other_yaws - yaws).max() > _OTHER_YAW
         and np.mean(other_behind != behind) > 0.5
-        for other_cost, other_oddness, other_yaws, other_behind, _ in fits
+        for other_cost, other_prior_cost, other_yaws, other_behind, _ in fits
     )
 
 
 def _taped(layout: Layout, covariance: Floats) -> Floats:
     lengths = layout.taped(layout.shared)
     nudged = layout.shared + 1e-6 * np.eye(len(layout.shared))
-    slopes = np.array([layout.taped(shared) - lengths for shared in nudged]).T / 1e-6
-    return np.column_stack([lengths, np.sqrt(np.sum(slopes @ covariance * slopes, axis=1))])
+    jacobian = np.array([layout.taped(shared) - lengths for shared in nudged]).T / 1e-6
+    return np.column_stack([lengths, np.sqrt(np.sum(jacobian @ covariance * jacobian, axis=1))])
 
 
 def _deviations(layout: Layout, covariance: Floats) -> Floats:
@@ -149,7 +151,7 @@ def _deviations(layout: Layout, covariance: Floats) -> Floats:
 
 def _gauge(layout: Layout) -> Floats:
     """The projection that takes out a shift or turn of the whole rig, which sound cannot tell."""
-    centres = layout.survey.moved_centres(layout.shared)
+    centres = layout.model.moved_centres(layout.shared)
     count = centres.size
     keep = np.eye(count)
     if layout.marks is None:

@@ -84,9 +84,6 @@ class Subarray:
         return Subarray(self.array, self.device, self.rows[keep], self.mics[keep], self.facing)
 
 
-Part = Subarray
-
-
 @dataclass(frozen=True, eq=False)
 class Rig:
     """Everything that a rig file says."""
@@ -131,11 +128,6 @@ class Rig:
     def whole(self) -> Subarray:
         """All microphones together, for a method that was trained on this very rig."""
         return Subarray(0, 0, np.arange(len(self.mics)), self.mics, np.eye(3))
-
-    @property
-    def parts(self) -> tuple[Subarray, ...]:
-        """`subarrays`, until calibration has moved to that name."""
-        return self.subarrays
 
     @cached_property
     def sees_elevation(self) -> bool:

@@ -1,4 +1,4 @@
-"""Sightings of speech, or of any lasting sound, through the runtime's own default method."""
+"""Observations of speech, or of any lasting sound, through the runtime's own default method."""
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
@@ -6,11 +6,11 @@ from scipy.signal import correlate, find_peaks
 
 from hearwhere.calibration.listening.arrivals import excerpt
 from hearwhere.calibration.listening.claps import MS, powers, sharpen
-from hearwhere.calibration.listening.sightings import (
+from hearwhere.calibration.listening.observations import (
     LATEST_START_S,
-    Sightings,
-    blank_sightings,
-    part_pairs,
+    Observations,
+    empty_observations,
+    subarray_pairs,
 )
 from hearwhere.edge.capture.block import Block
 from hearwhere.edge.conventions import RATE_HZ, STEP_S, STEP_SAMPLES, Floats, Ints
@@ -27,12 +27,14 @@ from hearwhere.edge.rig.shape import distances
 
 _LIKELY, _SAME_PLACE = 0.5, 0.09
 _PIECE_STEPS, _USUAL_SIGMA = 6, 0.04
-_RIVALS = 6
-_PATH_SIGMAS_M = (0.005, 0.012)  # on one clock, and on two that drift within a stretch
+_CANDIDATES = 6
+_TDOA_SIGMAS_M = (0.005, 0.012)  # on one clock, and on two that drift within a stretch
 _UNSYNCHRONIZED_M = 9.0  # what lining devices up leaves of their offset, with their drift
 
 
-def sight_speech(rig: Rig, audio: Floats, most_pieces: int = 8, steady: bool = False) -> Sightings:
+def observe_speech(
+    rig: Rig, audio: Floats, most_pieces: int = 8, steady: bool = False
+) -> Observations:
     """The stretches of a recording (channel, sample), each up to `most_pieces` of 0.4 s long.
 
     A stretch ends where the sound moves. With `steady`, a sound that never changes counts too.
@@ -44,12 +46,12 @@ def sight_speech(rig: Rig, audio: Floats, most_pieces: int = 8, steady: bool = F
 
     def strongest(stretch: list[dict[int, SpatialSpectrum]]) -> dict[int, peaks.Peak]:
         found = {}
-        for part, grid in enumerate(grids):
-            if own := [piece[part] for piece in stretch if part in piece]:
+        for subarray, grid in enumerate(grids):
+            if own := [piece[subarray] for piece in stretch if subarray in piece]:
                 steps = len(stretch) * _PIECE_STEPS
                 tops = peaks.find_peaks(grid, joined(own), method.errors, steps)
                 if tops and tops[0].chance > _LIKELY:
-                    found[part] = tops[0]
+                    found[subarray] = tops[0]
         return found
 
     spans: list[list[int]] = []
@@ -64,16 +66,16 @@ def sight_speech(rig: Rig, audio: Floats, most_pieces: int = 8, steady: bool = F
             last = now
     stretches = [strongest([pieces[index] for index in span]) for span in spans]
     times_s = np.array([(np.mean(span) + 0.5) * _PIECE_STEPS * STEP_S for span in spans])
-    found = blank_sightings("speech", rig, times_s, _RIVALS)
-    reaches_m, pairs = _reaches_m(rig, grids), part_pairs(rig)
-    baselines = Baselines(rig.parts, grids, rig.speed_of_sound, reaches_m)
+    found = empty_observations("speech", rig, times_s, _CANDIDATES)
+    reaches_m, pairs = _reaches_m(rig, grids), subarray_pairs(rig)
+    baselines = Baselines(rig.subarrays, grids, rig.speed_of_sound, reaches_m)
     for sound, stretch in enumerate(stretches):
-        for part, peak in stretch.items():
-            seen = grids[part].acuity > 0
+        for subarray, peak in stretch.items():
+            seen = grids[subarray].acuity > 0
             sigma = peak.sigma * np.sqrt(peak.sigma / _USUAL_SIGMA)  # pooling helps the clear most
-            found.points[sound, part] = peak.point
-            found.sigmas[sound, part, seen] = sigma / grids[part].acuity[seen]
-        _add_paths(baselines, reaches_m, pairs, stretch, found, sound)
+            found.doas[sound, subarray] = peak.point
+            found.doa_sigmas[sound, subarray, seen] = sigma / grids[subarray].acuity[seen]
+        _add_tdoas(baselines, reaches_m, pairs, stretch, found, sound)
     return found
 
 
@@ -107,39 +109,39 @@ def _pieces(
     for step, spectra in enumerate(detector.clip_spectra(lambda: heard, steady)):
         if step % _PIECE_STEPS == 0:
             pieces.append({})
-        for part, spectrum in spectra.items():
+        for subarray, spectrum in spectra.items():
             if len(spectrum.scores):
-                pieces[-1].setdefault(part, []).append(stamped(spectrum, step))
-    return [{part: joined(own) for part, own in piece.items()} for piece in pieces]
+                pieces[-1].setdefault(subarray, []).append(stamped(spectrum, step))
+    return [{subarray: joined(own) for subarray, own in piece.items()} for piece in pieces]
 
 
 def _reaches_m(rig: Rig, grids: list[Grid]) -> Floats:
     """The longest TDOA (subarray, subarray) that a rough sketch and rough clocks allow."""
-    devices = np.array([part.device for part in rig.parts])
+    devices = np.array([subarray.device for subarray in rig.subarrays])
     spans_m = distances(np.array([grid.origin for grid in grids]))
     return np.asarray(1.2 * spans_m + 0.3 + _UNSYNCHRONIZED_M * (devices[:, None] != devices))
 
 
-def _add_paths(
+def _add_tdoas(
     baselines: Baselines,
     reaches_m: Floats,
     pairs: Ints,
     stretch: dict[int, peaks.Peak],
-    found: Sightings,
+    found: Observations,
     sound: int,
 ) -> None:
     """The best few TDOAs of each pair: an echo often beats the direct path."""
     tdoas = Tdoas(baselines)
-    for part, peak in stretch.items():
-        tdoas.gather(part, peak.spectrum, peak.shares, peak.point, 0)
+    for subarray, peak in stretch.items():
+        tdoas.gather(subarray, peak.spectrum, peak.shares, peak.point, 0)
     tdoas.correlate(0.0)
     for pair, curve in enumerate(tdoas.correlations(pairs)):
         first, second = pairs[pair]
         tops = find_peaks(curve, height=1, distance=3 * FINE)[0]
-        paths_m = (np.arange(len(curve)) - len(curve) // 2) * baselines.metres_a_sample / FINE
-        if len(tops := tops[np.abs(paths_m[tops]) < reaches_m[first, second]]):
-            tops = np.resize(tops[np.argsort(-curve[tops])], _RIVALS)
+        tdoas_m = (np.arange(len(curve)) - len(curve) // 2) * baselines.metres_a_sample / FINE
+        if len(tops := tops[np.abs(tdoas_m[tops]) < reaches_m[first, second]]):
+            tops = np.resize(tops[np.argsort(-curve[tops])], _CANDIDATES)
             apart = bool(baselines.devices[first] != baselines.devices[second])
-            found.paths_m[sound, pair] = paths_m[tops]
-            found.merits[sound, pair] = 5 * np.log(curve[tops])
-            found.path_sigmas_m[sound, pair] = _PATH_SIGMAS_M[apart]
+            found.tdoas_m[sound, pair] = tdoas_m[tops]
+            found.log_odds[sound, pair] = 5 * np.log(curve[tops])
+            found.tdoa_sigmas_m[sound, pair] = _TDOA_SIGMAS_M[apart]

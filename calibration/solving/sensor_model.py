@@ -1,4 +1,4 @@
-"""What arrays at given poses would measure of sounds at given places.
+"""The sensor model: the DOAs and TDOAs that arrays at given poses would observe of sounds.
 
 Beside the poses, it has the faults that no number of sounds averages out: each board's skew from
 late channels, its stretch from wrong gaps, its bends from echoes and its housing, the speed of
@@ -10,14 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from hearwhere.calibration.listening.sightings import Sightings, part_pairs
+from hearwhere.calibration.listening.observations import Observations, subarray_pairs
 from hearwhere.edge.conventions import Floats
 from hearwhere.edge.rig.model import Rig
 from hearwhere.edge.rig.shape import distances, principal_axes
 
 SPEED_SIGMA = 0.01  # 6 K
 _LATE_M = 0.001  # 3 us, between one microphone and the next
-# Deviations of a direction's skew, stretch and bends. Echoes bias speech far more than claps.
+# Deviations of a DOA's skew, stretch and bends. Echoes bias speech far more than claps.
 _BIASES = {"claps": (0.002, 0.02, 0.004), "speech": (0.035, 0.04, 0.03)}
 _WALL_BEND = 0.012  # what is left of a near wall's echo once it is allowed for
 _MIDDLING_M = 3.0
@@ -32,8 +32,8 @@ class Unknowns:
     poses: Floats  # (array, 3): x, y and yaw
     lifts: Floats  # (array,) in z
     tilts: Floats  # (array, 2) about the rig's x and y
-    skews: Floats  # (observed axis of any part,)
-    stretches: Floats  # (part,)
+    skews: Floats  # (observed axis of any subarray,)
+    stretches: Floats  # (subarray,)
     bends: Floats  # (observed axis, then all alike; 3): by its square, its cube and the range
     clocks: Floats  # (array, 2): offset in m, and drift in m over the recording
     height: Floats  # (1,)
@@ -43,34 +43,36 @@ class Unknowns:
 _ROW_SHAPES = ((3,), (), (2,), (), (), (3,), (2,), (), ())  # of the fields of `Unknowns`
 
 
-class Survey:
-    """A measurement is a row: each part's direction along each axis, then each pair's path.
+class SensorModel:
+    """A measurement is a row: each subarray's DOA along each axis, then each pair's TDOA.
 
     `sigmas` are the shared unknowns' priors, and 0 holds one. An array's clock is counted from its
     leader's: the first array on its device or, if it is that one, the rig's first array.
     Predictions broadcast over any leading axes of `shared` and of places.
     """
 
-    def __init__(self, rig: Rig, sightings: Sightings) -> None:
-        self.rig, self.sightings = rig, sightings
+    def __init__(self, rig: Rig, observations: Observations) -> None:
+        self.rig, self.observations = rig, observations
         self.centres = np.array([array.centre for array in rig.arrays])
         self.span_m = max(float(distances(self.centres).max()), 0.2)
-        shapes = [principal_axes(part.mics, part.facing) for part in rig.parts]
+        shapes = [principal_axes(subarray.mics, subarray.facing) for subarray in rig.subarrays]
         self.axes, spreads = (np.array(field) for field in zip(*shapes, strict=True))
         self.observed = spreads > 0
-        self.row_parts = np.nonzero(self.observed)[0]
-        self.owners = np.array([part.array for part in rig.parts])
-        self._arms = np.array([p.mics.mean(axis=0) for p in rig.parts]) - self.centres[self.owners]
-        self.pairs = part_pairs(rig)
+        self.row_subarrays = np.nonzero(self.observed)[0]
+        self.owners = np.array([subarray.array for subarray in rig.subarrays])
+        self._arms = (
+            np.array([p.mics.mean(axis=0) for p in rig.subarrays]) - self.centres[self.owners]
+        )
+        self.pairs = subarray_pairs(rig)
         devices = [array.device for array in rig.arrays]
         self.one_clock = np.equal(*np.array(devices)[self.owners[self.pairs]].T)
         firsts = np.array([devices.index(device) for device in devices])
         self.followers = firsts != np.arange(len(devices))
         self.leaders = firsts * self.followers
-        self.bearings = sightings.points[:, self.observed]
-        self.bearing_sigmas = sightings.sigmas[:, self.observed]
-        seconds = max(float(np.ptp(sightings.times_s)), 1.0)
-        self.phases = (sightings.times_s - sightings.times_s.mean()) / seconds
+        self.doas = observations.doas[:, self.observed]
+        self.doa_sigmas = observations.doa_sigmas[:, self.observed]
+        seconds = max(float(np.ptp(observations.times_s)), 1.0)
+        self.phases = (observations.times_s - observations.times_s.mean()) / seconds
         low, high = rig.talker_heights
         self.height_m = (
             (low + high) / 2 if rig.knows_height else max(low, self.centres[:, 2].mean())
@@ -78,11 +80,11 @@ class Survey:
         self.height_m += 0.3 * (not rig.knows_height and high > low)  # off a flat board's saddle
         self.own_height_m = _OWN_HEIGHT_M * (1 + 2 * (not rig.knows_height and high > low))
 
-        counts = np.array([len(part.mics) for part in rig.parts])[self.row_parts]
+        counts = np.array([len(subarray.mics) for subarray in rig.subarrays])[self.row_subarrays]
         self.late_skews = _LATE_M / spreads[self.observed] / np.sqrt(counts)
-        skew, stretch, bend = _BIASES[sightings.kind]
-        self.walled = np.isin(np.arange(len(rig.arrays)), list(sightings.walls_m))
-        bends = np.where(self.walled[self.owners[self.row_parts]], _WALL_BEND, bend)
+        skew, stretch, bend = _BIASES[observations.kind]
+        self.walled = np.isin(np.arange(len(rig.arrays)), list(observations.walls_m))
+        bends = np.where(self.walled[self.owners[self.row_subarrays]], _WALL_BEND, bend)
         self.free_clock = np.array([1e5, _DRIFT * seconds * rig.speed_of_sound])
         own_clock = ~self.followers & (firsts > 0)
         sigmas = (
@@ -90,7 +92,7 @@ class Survey:
             np.zeros(len(rig.arrays)),
             np.zeros(2 * len(rig.arrays)),
             np.hypot(skew, self.late_skews),
-            np.full(len(rig.parts), stretch),
+            np.full(len(rig.subarrays), stretch),
             np.append(np.repeat(bends, 3), np.array([0.1, 1.5, 2]) * bend),
             np.outer(own_clock, self.free_clock).ravel(),
             [max((high - low) / 3, 0.15)],
@@ -133,8 +135,8 @@ class Survey:
         axes = self.axes[np.unique(self.owners, return_index=True)[1], 0] @ [1, 1j, 0]
         return np.asarray(np.angle(axes**2 * np.sum((flat - flat.mean()) ** 2).conjugate()) / 2)
 
-    def foresee(self, shared: Floats, places: Floats) -> tuple[Floats, Floats]:
-        """Directions (place, row) and paths (place, pair), as if all parts were on one clock."""
+    def predict(self, shared: Floats, places: Floats) -> tuple[Floats, Floats]:
+        """DOAs (place, row) and TDOAs (place, pair), as if all subarrays were on one clock."""
         unknowns = self.unknowns(shared)
         angles = np.concatenate([unknowns.tilts, unknowns.poses[..., 2:]], axis=-1)
         turns = Rotation.from_rotvec(angles.reshape(-1, 3)).as_matrix()
@@ -144,23 +146,23 @@ class Survey:
         axes = (self.axes @ turns.swapaxes(-1, -2))[..., None, self.observed, :]
         offsets = places[..., None, :] - origins[..., None, :, :]
         ranges = np.sqrt(np.einsum("...x,...x->...", offsets, offsets)) + 1e-9
-        paths = ranges[..., self.pairs[:, 0]] - ranges[..., self.pairs[:, 1]]
-        own = ranges[..., self.row_parts]
-        along = np.einsum("...x,...x->...", offsets[..., self.row_parts, :], axes) / own
-        gains = (1 + unknowns.stretches - unknowns.speed)[..., None, self.row_parts]
+        tdoas = ranges[..., self.pairs[:, 0]] - ranges[..., self.pairs[:, 1]]
+        own = ranges[..., self.row_subarrays]
+        along = np.einsum("...x,...x->...", offsets[..., self.row_subarrays, :], axes) / own
+        gains = (1 + unknowns.stretches - unknowns.speed)[..., None, self.row_subarrays]
         bends = unknowns.bends[..., None, :-1, :] + unknowns.bends[..., None, -1:, :]
         square, cube, far = np.moveaxis(bends, -1, 0)
         gains = gains + along * (square + cube * along) + far * np.tanh(own / _MIDDLING_M - 1)
-        return along * gains + unknowns.skews[..., None, :], paths * (1 - unknowns.speed[..., None])
+        return along * gains + unknowns.skews[..., None, :], tdoas * (1 - unknowns.speed[..., None])
 
-    def clock_paths(self, shared: Floats) -> Floats:
-        """(sound, pair): what the clocks' offsets and drifts add to each path."""
+    def clock_tdoas(self, shared: Floats) -> Floats:
+        """(sound, pair): what the clocks' offsets and drifts add to each TDOA."""
         clocks = self.unknowns(shared).clocks
         clocks = (clocks + clocks[..., self.leaders, :])[..., None, self.owners, :]
         apart = clocks[..., self.pairs[:, 0], :] - clocks[..., self.pairs[:, 1], :]
         return np.asarray(apart[..., 0] + self.phases[:, None] * apart[..., 1])
 
-    def candidates(self, shared: Floats) -> tuple[Floats, Floats]:
+    def start_places(self, shared: Floats) -> tuple[Floats, Floats]:
         """Places (place, 3) to start a sound from, and how unlikely each is, as a cost."""
         middle = self.centres.mean(axis=0)
         radii = np.geomspace(0.3, self.span_m / 2 + 4, 16)
@@ -171,9 +173,9 @@ class Survey:
         places = np.column_stack(
             [flat.real + middle[0], flat.imag + middle[1], 0 * flat.real + height]
         )
-        return places, self.oddness(places)
+        return places, self.prior_cost(places)
 
-    def oddness(self, places: Floats) -> Floats:
+    def prior_cost(self, places: Floats) -> Floats:
         """A cost that picks between mirror images: inside the area, and in front of a line."""
         costs = np.zeros(len(places))
         for axis, span in enumerate((self.rig.area_x, self.rig.area_y)):

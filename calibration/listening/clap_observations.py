@@ -1,4 +1,4 @@
-"""Sightings of claps: each array times them alone, and they are then matched between arrays."""
+"""Observations of claps: each array times them alone, and they are then matched between arrays."""
 
 import numpy as np
 import scipy.fft
@@ -6,15 +6,15 @@ from scipy.signal import resample
 
 from hearwhere.calibration.listening.arrivals import Arrivals, excerpt, match, reach_of, time_claps
 from hearwhere.calibration.listening.claps import MS
-from hearwhere.calibration.listening.sightings import (
+from hearwhere.calibration.listening.observations import (
     LATEST_START_S,
-    Sightings,
-    blank_sightings,
-    part_pairs,
+    Observations,
+    empty_observations,
+    subarray_pairs,
 )
 from hearwhere.calibration.listening.wall import without_wall_echo
 from hearwhere.edge.conventions import RATE_HZ, Floats, Ints
-from hearwhere.edge.rig.model import Part, Rig
+from hearwhere.edge.rig.model import Rig, Subarray
 from hearwhere.edge.rig.shape import principal_axes
 
 _SAME_CLAP_S = 0.07
@@ -23,43 +23,47 @@ _FINE, _ALIKE = 16, 0.7
 _MATCHED_M, _ONSETS_M = 0.002, 0.025
 
 
-def sight_claps(rig: Rig, sharp: Floats) -> Sightings:
+def observe_claps(rig: Rig, sharp: Floats) -> Observations:
     """The claps in the `sharpen`ed audio of the rig's microphones."""
     late_s = np.concatenate([array.delays_us for array in rig.arrays]) * 1e-6
-    heard = [time_claps(sharp[part.rows], reach_of(part.mics)) for part in rig.parts]
-    times_s, table = match_claps([part.device for part in rig.parts], heard)
-    found = blank_sightings("claps", rig, times_s)
-    for index, part in enumerate(rig.parts):
+    heard = [
+        time_claps(sharp[subarray.rows], reach_of(subarray.mics)) for subarray in rig.subarrays
+    ]
+    times_s, table = match_claps([subarray.device for subarray in rig.subarrays], heard)
+    found = empty_observations("claps", rig, times_s)
+    for index, subarray in enumerate(rig.subarrays):
         heard[index], wall_m = without_wall_echo(
-            part.mics, heard[index], late_s[part.rows], rig.speed_of_sound
+            subarray.mics, heard[index], late_s[subarray.rows], rig.speed_of_sound
         )
         if wall_m is not None:
-            found.walls_m[part.array] = wall_m
+            found.walls_m[subarray.array] = wall_m
         there = table[:, index] >= 0
         own = heard[index].only(table[there, index])
-        points, sigmas = directions(part, own, late_s[part.rows], rig.speed_of_sound)
-        found.points[there, index], found.sigmas[there, index] = points, sigmas
-    for pair, ends in enumerate(part_pairs(rig)):
-        rows = [rig.parts[end].rows[0] for end in ends]
+        doas, sigmas = _doas(subarray, own, late_s[subarray.rows], rig.speed_of_sound)
+        found.doas[there, index], found.doa_sigmas[there, index] = doas, sigmas
+    for pair, ends in enumerate(subarray_pairs(rig)):
+        rows = [rig.subarrays[end].rows[0] for end in ends]
         for clap in np.flatnonzero((table[:, ends] >= 0).all(axis=1)):
             starts = [heard[end].starts_s[table[clap, end]] for end in ends]
             lags = np.array([heard[end].lags_s[table[clap, end], 0] for end in ends])
             later_s, likeness = _between(sharp[rows], (starts + lags) * RATE_HZ)
-            means = [late_s[rig.parts[end].rows].mean() for end in ends]
+            means = [late_s[rig.subarrays[end].rows].mean() for end in ends]
             later_s += (lags + means) @ [-1, 1]
-            found.paths_m[clap, pair] = later_s * rig.speed_of_sound
-            found.path_sigmas_m[clap, pair] = _MATCHED_M if likeness > _ALIKE else _ONSETS_M
+            found.tdoas_m[clap, pair] = later_s * rig.speed_of_sound
+            found.tdoa_sigmas_m[clap, pair] = _MATCHED_M if likeness > _ALIKE else _ONSETS_M
     return found
 
 
-def directions(part: Part, claps: Arrivals, late_s: Floats, speed: float) -> tuple[Floats, Floats]:
+def _doas(
+    subarray: Subarray, claps: Arrivals, late_s: Floats, speed: float
+) -> tuple[Floats, Floats]:
     """The plane wave (clap, 3) that best gives each clap's lags, and its deviations."""
-    axes, spreads = principal_axes(part.mics, part.facing)
-    levers = (part.mics - part.mics.mean(axis=0)) @ axes.T * (spreads > 0)
-    points = -(claps.lags_s - late_s) * speed @ np.linalg.pinv(levers).T
+    axes, spreads = principal_axes(subarray.mics, subarray.facing)
+    levers = (subarray.mics - subarray.mics.mean(axis=0)) @ axes.T * (spreads > 0)
+    doas = -(claps.lags_s - late_s) * speed @ np.linalg.pinv(levers).T
     with np.errstate(divide="ignore"):
         sigmas = np.outer(claps.sigmas_s * speed, 1 / spreads) / np.sqrt(len(levers))
-    return points, np.hypot(0.75 * sigmas, _LEAST_SIGMA)
+    return doas, np.hypot(0.75 * sigmas, _LEAST_SIGMA)
 
 
 def match_claps(devices: list[int], heard: list[Arrivals]) -> tuple[Floats, Ints]:
