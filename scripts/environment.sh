@@ -24,6 +24,10 @@ need_packages() {
     $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes $missing >/dev/null
 }
 
+documented_install() {
+    sed -n '/^## Install$/,/^##/{/^sudo /p}' docs/install.md | grep .
+}
+
 need_python() {
     python="${PYTHON:-python3}"
     "$python" -c 'import sys; sys.exit(sys.version_info < (3, 10))' ||
@@ -54,7 +58,7 @@ install_beside_system() {
     link="$("$folder/bin/python" -c 'import site; print(site.getsitepackages()[0])')/system.pth"
     rm -f "$link"
     # Numba imports coverage where there is one, and fails on the system's old one.
-    "$folder/bin/pip" install --quiet "$@" 'coverage>=7.6.1' || status=$?
+    "$folder/bin/pip" install --quiet --use-pep517 "$@" 'coverage>=7.6.1' || status=$?
     "$python" -c 'import site; print(*site.getsitepackages(), sep="\n")' >"$link"
     return "$status"
 }

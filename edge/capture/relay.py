@@ -16,7 +16,7 @@ from typing import IO, Any, cast
 from hearwhere.edge.capture.pcm import WANTED_BUFFER_S, Overrun, Pcm, Request
 from hearwhere.edge.errors import HearwhereError
 
-_READS_PER_BUFFER = 4
+_READS_PER_BUFFER, _LEAST_PAUSE_S = 8, 0.002  # the rest of the buffer is slack for a late wake-up
 _PRIORITY = 10  # the service's LimitRTPRIO; interrupt threads have 50
 _PIPE_BYTES = 1 << 20  # an answer must fit, or the relay would wait for the daemon to take it
 
@@ -111,7 +111,7 @@ def _serve(questions: IO[bytes], answers: IO[bytes]) -> None:
         backlog.fill()
         if asked:
             _send(backlog.take(pickle.load(questions)), answers)
-        pause_s = pcm.buffer_s / _READS_PER_BUFFER
+        pause_s = max(pcm.buffer_s / _READS_PER_BUFFER, _LEAST_PAUSE_S)
 
 
 def _main() -> None:
