@@ -183,5 +183,5 @@ def test_a_jetson_with_no_tensorrt_and_a_back_end_that_crashes(machine, monkeypa
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     found = complaints(rows("doctor", "--only", "backends"))
     assert "JetPack 6.1" in found["warn system"] and "cuda" in found["fail cuda"].lower()
-    assert "libnvdla" in found["fail tensorrt"] and "system-site" in found["fail tensorrt"]
+    assert "libnvdla" in found["fail tensorrt"] and "scripts/install" in found["fail tensorrt"]
     assert "Killed" in found["fail onnxruntime"]

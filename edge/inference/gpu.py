@@ -16,8 +16,8 @@ def import_tensorrt() -> Any:
     """The `tensorrt` module, if it is new enough."""
     trt = _import(
         "tensorrt",
-        "On a Jetson, install python3-libnvinfer and make the virtual environment with "
-        "--system-site-packages. Elsewhere, use --backend onnxruntime.",
+        "On a Jetson, install hearwhere with `sudo scripts/install`, which brings in apt's "
+        "python3-libnvinfer. Elsewhere, use --backend onnxruntime.",
     )
     if int(trt.__version__.split(".")[0]) < 10:
         raise HearwhereError(
