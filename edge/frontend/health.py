@@ -31,6 +31,7 @@ class Health:
         self._neighbours = np.ascontiguousarray(nearest)
         self._widest_gap = float(np.sort(distances(mics), axis=1)[:, 1].max() / _METRES_A_SAMPLE)
         self._silent = False  # no channel has changed for a while
+        self._resting = False  # the next step need not be checked
         self.clear()
 
     @property

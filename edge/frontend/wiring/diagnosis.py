@@ -39,7 +39,7 @@ def diagnose(
     loudest = raw.power.sum(axis=0).argmax() * FRAME
     exact = exact_copies(samples[:, max(loudest - _EXACT_SAMPLES, 0) :][:, : 2 * _EXACT_SAMPLES])
     if exact.any() and not is_noiseless(raw):
-        return replace(wiring, copied=exact.any(axis=1))
+        return replace(wiring, copied=np.asarray(exact.any(axis=1)))
     if not raw.is_telling:
         return None
     device_hz = rig.devices[subarray.device].rate_hz or rate_hz
