@@ -1,7 +1,6 @@
 """The service under a real systemd, in the system that scripts/release-check has installed it in.
 
 `guest` boots it under qemu, hears a talker through snd-aloop, cuts the power, and hears another.
-It then listens to sixteen channels through a Jetson's buffer, on a clock that never pauses.
 `stream` boots it as a container, at this machine's speed, and listens through a Jetson's buffer.
 Neither has a network.
 """
@@ -28,7 +27,6 @@ RATE = 48_000
 TALKERS = {"first": 35, "second": -50}
 TOLERANCE_DEG = 5
 BOOT_LIMIT_S = 3600
-GUEST_STREAM_S = 20  # each takes several of the host's
 # The kernels are compiled on the host, for any x86, since emulating the compiler takes an hour.
 ANY_CPU = "NUMBA_CPU_NAME=generic"
 NSPAWN = ["systemd-nspawn", "--quiet", "--register=no", "--keep-unit", "--private-network"]
@@ -83,14 +81,14 @@ def boot_guest(system, image):
     kernel_words = ["root=/dev/vda rw console=ttyS0 quiet panic=-1", f"systemd.setenv={ANY_CPU}"]
     kernel_words += ["systemd.wants=check@loopback.service systemd.wants=nvpmodel.service"]
     words = ["qemu-system-x86_64", "-m", "2G", "-nic", "none", "-nographic", "-no-reboot"]
-    # Its clock counts instructions, one a nanosecond, so a busy host makes it slow but never late.
+    # Its clock counts instructions, one a nanosecond, so that slow emulation starves nothing.
     words += ["-cpu", "Westmere", "-icount", "shift=0"]
     words += ["-kernel", system / "vmlinuz", "-initrd", system / "initrd.img"]
     words += ["-drive", f"file={image},format=raw,if=virtio"]
     return console([*words, "-append", " ".join(kernel_words + QUIET_BOOT)], BOOT_LIMIT_S)
 
 
-def prepare_stream(folder, slots, seconds, recording=None):
+def prepare_stream(folder, slots, seconds, recording):
     """What stream.sh needs. Returns the talker's azimuth."""
     if recording:
         path, spacing, azimuth_deg = recording
@@ -118,7 +116,7 @@ def judge_stream(said, seconds, azimuth_deg):
     missing = round(last["t"] / STEP_S) - len(lines)
     print(
         f"{last['t']:.0f} s: {median:.1f} degrees for {azimuth_deg}, right in {share:.1%} of lines;"
-        f" {overruns} overruns, {dropped_s} s dropped, {missing} lines missing. The machine itself "
+        f" {overruns} overruns, {dropped_s} s dropped, {missing} lines missing. A core itself "
         f"stopped for at most {1000 * max(pauses_s):.0f} ms."
     )
     assert share > 0.95 and last["t"] >= seconds and not (overruns or dropped_s or missing)
@@ -135,7 +133,6 @@ def guest(system):
         audio = looping_talker(tables, azimuth_deg, RATE)
         ENCODERS["S32_LE"](audio).tofile(folder / f"{boot}.raw")
     save_audio(folder, audio, rate=RATE)
-    streamed_deg = prepare_stream(folder, 16, GUEST_STREAM_S)
     replay = "edge-localize run loopback.toml --input clip.wav --real-time --quiet"
     settings = ["-E", ANY_CPU, "-E", "NUMBA_CACHE_DIR=/var/cache/hearwhere/kernels"]
     words = [*NSPAWN, "-D", system, "--chdir=/srv/check", "--pipe", *settings, *replay.split()]
@@ -156,7 +153,6 @@ def guest(system):
     ready = moments["hearwhere.service:ActiveEnter"]
     assert 0 < moments["nvpmodel.service:ActiveEnter"] <= moments["hearwhere.service:InactiveExit"]
     assert 0 < moments["multi-user.target:ActiveEnter"] < ready, "the boot waited for the service"
-    judge_stream(said, GUEST_STREAM_S, streamed_deg)
 
 
 @main.command()

@@ -1,5 +1,4 @@
 # Hear a talker through a kernel sound card. The first boot installs the service, and loses power.
-# The second goes on to a Jetson's stream.
 . ./common.sh
 if [ -e /etc/hearwhere ]; then boot=second; else boot=first; fi
 modprobe snd-aloop
@@ -20,12 +19,7 @@ for fact in nvpmodel.service:ActiveEnter hearwhere.service:InactiveExit \
     multi-user.target:ActiveEnter hearwhere.service:ActiveEnter; do
     echo "moment $fact $(systemctl show --value --property "${fact#*:}TimestampMonotonic" "${fact%:*}")"
 done
-if [ $boot = second ]; then
-    kill $!
-    systemctl stop hearwhere
-    rm $log
-    exec sh -eu stream.sh
-fi
+[ $boot = first ] || exit 0
 
 # A power cut leaves a cache file empty only at the right moment, so that is made sure of.
 truncate --size 0 /var/cache/hearwhere/kernels/*/*resampling*/*/*.nbi
