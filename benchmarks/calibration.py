@@ -325,12 +325,13 @@ def main():
     parser.add_argument("--speech", type=Path, required=True)
     parser.add_argument("--measured", type=Path)
     parser.add_argument("--seeds", type=int, default=20, help="for each RT60")
+    parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--develop", action="store_true", help="other seeds, training speakers")
     options = parser.parse_args()
     corpus = speech_corpus(options.speech, "train" if options.develop else "held-out")
     for name, rt60_s in itertools.product(options.studies or STUDIES, (0.4, 0.7)):
         FIGURES.clear()
-        for seed in range(options.seeds):
+        for seed in range(options.first_seed, options.first_seed + options.seeds):
             key = [seed, round(rt60_s * 10), options.develop, *name.encode()]
             STUDIES[name](np.random.default_rng(key), rt60_s, corpus)
         for case in dict.fromkeys(case for case, _ in FIGURES):

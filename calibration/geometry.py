@@ -141,8 +141,10 @@ def describe_fit(layout: Layout) -> Outcome:
     outcome.facts["Delays between arrays used"] = (
         f"{inliers[:, rows:].sum()} of {measured[:, rows:].sum()}" if layout.pairs.any() else "none"
     )
-    for index, distance_m in model.observations.walls_m.items():
-        outcome.facts[f"Wall near {model.rig.arrays[index].name!r}"] = f"{distance_m * 100:.0f} cm"
+    for index, wall in model.observations.walls.items():
+        outcome.facts[f"Wall near {model.rig.arrays[index].name!r}"] = (
+            f"{wall.distance_m * 100:.0f} cm"
+        )
     speed = model.rig.speed_of_sound * (1 + model.unknowns(layout.shared).speed[0])
     outcome.facts["Speed of sound"] = f"{speed:.1f} m/s"
     outcome.facts["Height of the sounds"] = f"{np.median(layout.places[:, 2]):.2f} m"

@@ -4,13 +4,16 @@ import functools
 
 import numpy as np
 import pytest
+import soundfile
+import soxr
 import tomli
 import tomli_w
-from clapping import claps, late, pose_errors, room, scattered, solved
-from physics import SQUARE
+from clapping import LINE, claps, late, pose_errors, room, scattered, solved
+from physics import RATE, SQUARE, record
 
 from hearwhere.calibration.geometry import calibrate_geometry
 from hearwhere.calibration.listening.clap_observations import observe_claps
+from hearwhere.calibration.listening.speech_observations import observe_speech
 from hearwhere.calibration.microphones import sharp_microphones
 from hearwhere.calibration.outcome import Unsettled
 from hearwhere.calibration.rig_file import calibrated
@@ -46,8 +49,7 @@ def test_boards_that_are_turned_6_cm_from_their_walls():
 
 @pytest.mark.parametrize(
     ("board", "out_m", "yaw_deg"),
-    [({"ula": {"count": 4, "spacing": 0.026}}, *pose) for pose in [(0.025, -8), (0.1, 25)]]
-    + [(SQUARE, 0.07, 15)],
+    [(LINE, 0.025, -8), (LINE, 0.1, 25), (SQUARE, 0.07, 15)],
 )
 def test_doas_beside_a_wall_are_those_of_the_direct_sound(board, out_m, yaw_deg):
     tables = {"array": [{**board, "position": [out_m, 2.5, 1.4], "yaw_deg": yaw_deg}]}
@@ -58,12 +60,12 @@ def test_doas_beside_a_wall_are_those_of_the_direct_sound(board, out_m, yaw_deg)
     offsets = places - rig.mics.mean(axis=0)
     true = offsets / np.linalg.norm(offsets, axis=1, keepdims=True) @ axes.T * (spreads > 0)
     assert np.median(np.linalg.norm(observed.doas[:, 0] - true, axis=1)) < 0.012
-    assert observed.walls_m == {0: pytest.approx(out_m, abs=0.005)}
+    assert observed.walls[0].distance_m == pytest.approx(out_m, abs=0.005)
 
 
 def test_no_wall_is_found_where_there_is_none():
     rig = build_rig(room())
-    assert observe_claps(rig, sharp_microphones(rig, in_the_room())).walls_m == {}
+    assert observe_claps(rig, sharp_microphones(rig, in_the_room())).walls == {}
 
 
 def one_late(board, microseconds):
@@ -94,3 +96,15 @@ def test_the_rig_gets_the_deviations_and_keeps_its_comments():
     assert ((written - expected >= -1e-9) & (written - expected < [1e-4, 0.01])).all()
     assert (np.array(written) < [0.02, 2]).all() and "# by eye" in text
     assert pose_errors(tomli.loads(text), room())[0] < 2 * max(written)[0]
+
+
+def test_speech_beside_a_wall_shows_the_wall(speech_folder):
+    voice, rate = soundfile.read(speech_folder / "0-0.wav")
+    words = 0.1 * np.resize(soxr.resample(voice, rate, RATE), (10, 12 * 1024))
+    tables = {"array": [{**LINE, "position": [0.07, 2.5, 1.4], "yaw_deg": 20}]}
+    talk = [
+        record(tables, (word, place), (0.7 * word, place * [-1, 1, 1]))
+        for word, place in zip(words, scattered(10), strict=True)
+    ]
+    walls = observe_speech(build_rig(tables), np.hstack(talk)).walls
+    assert walls[0].distance_m == pytest.approx(0.07, abs=0.01) and walls[0].evidence > 0.3

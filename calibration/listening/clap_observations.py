@@ -1,10 +1,19 @@
 """Observations of claps: each array times them alone, and they are then matched between arrays."""
 
+from dataclasses import replace
+
 import numpy as np
 import scipy.fft
 from scipy.signal import resample
 
-from hearwhere.calibration.listening.arrivals import Arrivals, excerpt, match, reach_of, time_claps
+from hearwhere.calibration.listening.arrivals import (
+    SPECTRUM_RADIANS,
+    Arrivals,
+    excerpt,
+    match,
+    reach_of,
+    time_claps,
+)
 from hearwhere.calibration.listening.claps import MS
 from hearwhere.calibration.listening.observations import (
     LATEST_START_S,
@@ -12,7 +21,7 @@ from hearwhere.calibration.listening.observations import (
     empty_observations,
     subarray_pairs,
 )
-from hearwhere.calibration.listening.wall import without_wall_echo
+from hearwhere.calibration.listening.wall import Wall, find_wall
 from hearwhere.edge.conventions import RATE_HZ, Floats, Ints
 from hearwhere.edge.rig.model import Rig, Subarray
 from hearwhere.edge.rig.shape import principal_axes
@@ -20,6 +29,7 @@ from hearwhere.edge.rig.shape import principal_axes
 _SAME_CLAP_S = 0.07
 _LEAST_SIGMA = 0.005  # of a direction: what a housing and close echoes do
 _FINE, _ALIKE = 16, 0.7
+_FURTHEST_WALL_M = 0.16  # beyond which a short gate is the better way to be rid of its echo
 _MATCHED_M, _ONSETS_M = 0.002, 0.025
 
 
@@ -32,11 +42,9 @@ def observe_claps(rig: Rig, sharp: Floats) -> Observations:
     times_s, table = match_claps([subarray.device for subarray in rig.subarrays], heard)
     found = empty_observations("claps", rig, times_s)
     for index, subarray in enumerate(rig.subarrays):
-        heard[index], wall_m = without_wall_echo(
-            subarray.mics, heard[index], late_s[subarray.rows], rig.speed_of_sound
-        )
-        if wall_m is not None:
-            found.walls_m[subarray.array] = wall_m
+        heard[index], wall = _without_wall_echo(rig, subarray, heard[index], late_s[subarray.rows])
+        if wall is not None:
+            found.walls[subarray.array] = wall
         there = table[:, index] >= 0
         own = heard[index].only(table[there, index])
         doas, sigmas = _doas(subarray, own, late_s[subarray.rows], rig.speed_of_sound)
@@ -52,6 +60,19 @@ def observe_claps(rig: Rig, sharp: Floats) -> Observations:
             found.tdoas_m[clap, pair] = later_s * rig.speed_of_sound
             found.tdoa_sigmas_m[clap, pair] = _MATCHED_M if likeness > _ALIKE else _ONSETS_M
     return found
+
+
+def _without_wall_echo(
+    rig: Rig, subarray: Subarray, claps: Arrivals, late_s: Floats
+) -> tuple[Arrivals, Wall | None]:
+    """The claps with the lags of their direct sound, and the wall that they show."""
+    radians_per_s, speed = SPECTRUM_RADIANS * RATE_HZ, rig.speed_of_sound
+    spectra = claps.spectra * np.exp(1j * np.outer(late_s, radians_per_s))
+    wall = find_wall(subarray.mics, spectra, radians_per_s / speed)
+    if wall is None or wall.distance_m > _FURTHEST_WALL_M:
+        return claps, wall
+    lags_s = late_s - wall.directions @ subarray.mics.T / speed
+    return replace(claps, lags_s=lags_s - lags_s.mean(axis=1, keepdims=True)), wall
 
 
 def _doas(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from hearwhere.calibration.listening.wall import Wall
 from hearwhere.edge.conventions import Floats, Ints
 from hearwhere.edge.rig.model import Rig
 
@@ -22,7 +23,7 @@ class Observations:
     tdoas_m: Floats  # (sound, pair, candidate) how much further the pair's first subarray is
     log_odds: Floats  # (sound, pair, candidate) that it is the direct path
     tdoa_sigmas_m: Floats  # (sound, pair)
-    walls_m: dict[int, float] = field(default_factory=dict)  # by array, where one was heard
+    walls: dict[int, Wall] = field(default_factory=dict)  # by array, where one was heard
 
     def __len__(self) -> int:
         return len(self.times_s)

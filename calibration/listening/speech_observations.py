@@ -12,8 +12,10 @@ from hearwhere.calibration.listening.observations import (
     empty_observations,
     subarray_pairs,
 )
+from hearwhere.calibration.listening.wall import Wall, find_wall
 from hearwhere.edge.capture.block import Block
 from hearwhere.edge.conventions import RATE_HZ, STEP_S, STEP_SAMPLES, Floats, Ints
+from hearwhere.edge.features.direct_path import FRAME
 from hearwhere.edge.features.grid import Grid
 from hearwhere.edge.fusion import peaks
 from hearwhere.edge.fusion.lags import FINE
@@ -28,6 +30,7 @@ from hearwhere.edge.rig.shape import distances
 _LIKELY, _SAME_PLACE = 0.5, 0.09
 _PIECE_STEPS, _USUAL_SIGMA = 6, 0.04
 _CANDIDATES = 6
+_WALL_BINS, _MOST_FOR_WALL, _RIDGE = np.arange(4, 56), 40, 0.02
 _TDOA_SIGMAS_M = (0.005, 0.012)  # on one clock, and on two that drift within a stretch
 _UNSYNCHRONIZED_M = 9.0  # what lining devices up leaves of their offset, with their drift
 
@@ -76,7 +79,31 @@ def observe_speech(
             found.doas[sound, subarray] = peak.point
             found.doa_sigmas[sound, subarray, seen] = sigma / grids[subarray].acuity[seen]
         _add_tdoas(baselines, reaches_m, pairs, stretch, found, sound)
+    for index, subarray in enumerate(rig.subarrays):
+        heard = [stretch[index] for stretch in stretches if index in stretch]
+        if (wall := _wall(subarray.mics, heard, rig.speed_of_sound)) is not None:
+            found.walls[subarray.array] = wall
     return found
+
+
+def _wall(mics: Floats, heard: list[peaks.Peak], speed_of_sound: float) -> Wall | None:
+    """The wall that the clearest stretches show. Speech is too reverberant to undo its echo.
+
+    In each bin, a stretch is the principal component of the rows that made its peak.
+    """
+    spectra = []
+    for peak in sorted(heard, key=lambda peak: peak.sigma)[:_MOST_FOR_WALL]:
+        bins, rows = peak.spectrum.bands, peak.spectrum.spectra
+        if bins is None or rows is None or rows.shape[1] != len(mics):
+            continue
+        rows = rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-30)
+        covariances = np.zeros((FRAME // 2 + 1, len(mics), len(mics)), complex)
+        np.add.at(covariances, bins, np.einsum("r,rm,rn->rmn", peak.shares, rows, rows.conj()))
+        powers, vectors = np.linalg.eigh(covariances[_WALL_BINS])
+        clarity = powers[:, -1] / (powers[:, -2] + _RIDGE * powers[:, -1].max())
+        spectra.append(vectors[:, :, -1].T * np.sqrt(np.abs(clarity)))
+    wavenumbers = 2 * np.pi * _WALL_BINS / FRAME * RATE_HZ / speed_of_sound
+    return find_wall(mics, np.array(spectra), wavenumbers)
 
 
 def _lined_up(rig: Rig, audio: Floats) -> Floats:

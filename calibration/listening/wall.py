@@ -1,56 +1,56 @@
-"""The DOAs of claps whose echo from a wall close to the array comes too soon to be gated out.
+"""The DOAs of sounds whose echo from a wall close to the array comes too soon to be gated out.
 
-Taken for one plane wave, a clap and that echo give the mean of their DOAs, which hides the array's
+Taken for one plane wave, a sound and that echo give the mean of their DOAs, which hides the array's
 turn from the wall. But each microphone then has its own distance from the wall, and so its own comb
-filter. Fitting the wall's image source to all the claps at once tells the two waves apart. The fit
-is deterministic maximum likelihood, with each clap's spectrum and level of noise unknown.
+filter. Fitting the wall's image source to all the sounds at once tells the two waves apart. The
+fit is deterministic maximum likelihood, with each sound's spectrum and level of noise unknown.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.signal import find_peaks
 
-from hearwhere.calibration.listening.arrivals import SPECTRUM_RADIANS, Arrivals
 from hearwhere.calibration.solving.bundle import Bundle
-from hearwhere.edge.conventions import RATE_HZ, Complexes, Floats
+from hearwhere.edge.conventions import Complexes, Floats
 
 _AZIMUTHS = np.radians(np.arange(0, 360, 2))
 _DISTANCES_M = np.arange(0.01, 0.26, 0.01)
-_FURTHEST_M = 0.16  # beyond which a short gate is the better way to be rid of the echo
 _USUAL_REFLECTION, _WEAKEST_REFLECTION = 0.7, 0.15
 _WALL_SIGMAS = np.array([1.0, 0.3, 0.3])  # about what the search found
 _ELEVATION_SIGMA = np.radians(15)
 _START_ELEVATIONS = np.radians([-40, -10, 10, 40])
-_FEWEST_CLAPS, _MOST_SEARCHED, _STARTS = 6, 40, 2
-_EVIDENCE = 0.1  # the mean log ratio of the misfit without the wall to that with it
+_FEWEST_SOUNDS, _MOST_SEARCHED, _STARTS = 6, 40, 2
+_EVIDENCE = 0.1
 _NO_WALL = np.zeros(0)
 
 
-def without_wall_echo(
-    mics: Floats, claps: Arrivals, late_s: Floats, speed: float
-) -> tuple[Arrivals, float | None]:
-    """The claps with the lags of their direct sound, and the distance of the wall if there is one.
+@dataclass(frozen=True)
+class Wall:
+    """A wall beside an array, and the sounds as they are without its echo."""
 
-    `mics` are in the rig's frame, where walls are upright. `late_s` is each channel's known delay.
+    distance_m: float
+    evidence: float  # the mean log ratio of the misfit without the wall to that with it
+    directions: Floats  # (sound, 3) unit vectors in the rig's axes
+
+
+def find_wall(mics: Floats, spectra: Complexes, wavenumbers: Floats) -> Wall | None:
+    """The upright wall that spectra (sound, mic, bin) show, if any. `mics` are in the rig's frame.
+
+    The spectra are over their noise, and the microphones' known delays are undone.
     """
-    if len(claps) < _FEWEST_CLAPS:
-        return claps, None
-    mics, radians_per_s = mics - mics.mean(axis=0), SPECTRUM_RADIANS * RATE_HZ
-    spectra = claps.spectra * np.exp(1j * np.outer(late_s, radians_per_s))
-    model = _ImageModel(mics, radians_per_s / speed)
+    if len(spectra) < _FEWEST_SOUNDS:
+        return None
+    model = _ImageModel(mics - mics.mean(axis=0), wavenumbers)
     bare_misfits = model.refine(spectra, _NO_WALL, model.search_free_field(spectra))[2]
     fits = (model.refine(spectra, *start) for start in model.search_walls(spectra))
     wall, angles, misfits = min(fits, key=lambda fit: np.log(fit[2]).sum())
     _, distance_m, reflection = wall.tolist()
-    evident = np.mean(np.log(bare_misfits / misfits)) > _EVIDENCE
-    if not (evident and distance_m > 0 and reflection > _WEAKEST_REFLECTION):
-        return claps, None
-    if distance_m > _FURTHEST_M:
-        return claps, distance_m
-    lags_s = late_s - late_s.mean() - _unit(*angles.T) @ mics.T / speed
-    return replace(claps, lags_s=lags_s), distance_m
+    evidence = float(np.mean(np.log(bare_misfits / misfits)))
+    if evidence > _EVIDENCE and distance_m > 0 and reflection > _WEAKEST_REFLECTION:
+        return Wall(distance_m, evidence, _unit(*angles.T))
+    return None
 
 
 @dataclass(frozen=True)
@@ -58,33 +58,33 @@ class _ImageModel:
     """A plane wave and its image in one wall.
 
     A wall is the azimuth of its normal, its distance and its reflection coefficient. Spectra are
-    (clap, mic, bin), and angles are (clap, 2): azimuth and elevation.
+    (sound, mic, bin), and angles are (sound, 2): azimuth and elevation.
     """
 
     mics: Floats  # about their centre
     wavenumbers: Floats  # (bin,)
 
     def search_free_field(self, spectra: Complexes) -> Floats:
-        """The angles of each clap's strongest plane wave."""
+        """The angles of each sound's strongest plane wave."""
         grid = np.stack(np.meshgrid(_AZIMUTHS, _START_ELEVATIONS), axis=-1).reshape(-1, 2)
         steering = self._plane_waves(_unit(*grid.T)).conj()
-        beams = np.einsum("amb,cmb->cab", steering, spectra, optimize=True)
+        beams = np.einsum("amb,smb->sab", steering, spectra, optimize=True)
         return np.asarray(grid[np.sum(np.abs(beams) ** 2, axis=2).argmax(axis=1)])
 
     def search_walls(self, spectra: Complexes) -> Iterator[tuple[Floats, Floats]]:
-        """The best few walls on a grid, and the claps' angles with each.
+        """The best few walls on a grid, and the sounds' angles with each.
 
         A wall's comb shares its notches with that of one three times as far, so one is not enough.
         """
         steering = self._plane_waves(_unit(_AZIMUTHS, 0 * _AZIMUTHS)).astype(np.complex64)
-        beams = np.einsum("amb,cmb->acb", steering.conj(), spectra.astype(np.complex64))
+        beams = np.einsum("amb,smb->asb", steering.conj(), spectra.astype(np.complex64))
         count, reflection = len(_AZIMUTHS), _USUAL_REFLECTION
         incidences = np.arange(-count // 4, count // 4 + 1)
         detours = 2 * np.cos(_AZIMUTHS[incidences])[:, None, None] * _DISTANCES_M
         echoes = reflection * np.exp(-1j * self.wavenumbers[:, None] * detours).astype(np.complex64)
 
         def explained(normal: int, beams: Complexes) -> Floats:
-            """The power (incidence, clap, distance) along the sum of the two steering vectors."""
+            """The power (incidence, sound, distance) along the sum of the two steering vectors."""
             direct = (normal + incidences) % count
             image = (normal + count // 2 - incidences) % count
             overlaps = np.sum(steering[direct].conj() * steering[image], axis=1)[..., None]
@@ -110,7 +110,7 @@ class _ImageModel:
     def refine(
         self, spectra: Complexes, start: Floats, angles: Floats
     ) -> tuple[Floats, Floats, Floats]:
-        """The nearest best wall and angles, and the mean power (clap,) that they leave."""
+        """The nearest best wall and angles, and the mean power (sound,) that they leave."""
 
         def errors(wall: Floats, angles: Floats) -> Floats:
             left = spectra - self._modelled(spectra, wall, angles)
@@ -146,7 +146,7 @@ class _ImageModel:
 
 
 def _responses(heard: Complexes, modelled: Complexes) -> Complexes:
-    """Each microphone's own response (mic, bin), drawn towards 1 where the claps are weak."""
+    """Each microphone's own response (mic, bin), drawn towards 1 where the sounds are weak."""
     energy = np.sum(np.abs(modelled) ** 2, axis=0)
     ridge = 0.1 * energy.mean()
     return np.asarray((np.sum(modelled.conj() * heard, axis=0) + ridge) / (energy + ridge))

@@ -63,7 +63,7 @@ class Comparison:
 
 
 def compare(model: SensorModel, places: Floats, sigmas_m: Floats, kinds: list[Kind]) -> Comparison:
-    """`places` (clap, 3) are where the claps were meant to be, to within `sigmas_m` (3,)."""
+    """Test each kind of change. The claps were at `places` (clap, 3), to within `sigmas_m` (3,)."""
     layout = replace(Layout.start(model, [], None), places=places, marked=places)
     layout.mark_sigmas_m, layout.slack = sigmas_m, 0.1
     priors, arrays = model.unknowns(layout.priors), model.rig.arrays
@@ -71,7 +71,7 @@ def compare(model: SensorModel, places: Floats, sigmas_m: Floats, kinds: list[Ki
     priors.poses[:, :2] = priors.lifts[:, None]
     priors.poses[:, 2] = [max(array.yaw_std, _LEAST_PLAY_YAW) for array in arrays]
     priors.height[:] = _COMMON_HEIGHT * sigmas_m[2]
-    priors.bends[:] = 0
+    priors.bends[:] *= np.append(model.walled[model.owners[model.row_subarrays]], False)[:, None]
     priors.stretches[:] *= _STRETCH_SHARE
     priors.clocks[:, 1] *= _DRIFT_SHARE
     layout.solve(8)
@@ -105,15 +105,14 @@ def _set_free(as_stated: Layout, array: int, kind: Kind, start: Layout | None = 
     fall = (as_stated.cost() - layout.cost()) / _noisiness(layout)
     sizes, covariance = layout.shared[own], layout.covariance()[np.ix_(own, own)]
     bound = np.linalg.norm(sizes) + np.sqrt(_RULED_OUT * np.linalg.eigvalsh(covariance)[-1])
-    count = len(_tilt_axes(layout.model, array)) if kind == "tilt" else len(own)
-    return Change(array, kind, sizes, fall - _SIGNIFICANT[count], float(bound), layout)
+    return Change(array, kind, sizes, fall - _SIGNIFICANT[len(own)], float(bound), layout)
 
 
 def _probe(as_stated: Layout, array: int, kind: Kind) -> Change:
     """Hold the change at its probe's size in each direction, and free it from the best of those."""
     model, size = as_stated.model, _PROBES[kind]
     own, fits = _indices(model, array, kind), []
-    steps = _tilt_axes(model, array) if kind == "tilt" else np.ones((1, 1))
+    steps = np.eye(len(own))
     for step in np.vstack([steps, -steps]):
         trial = as_stated.copy()
         trial.shared[own], trial.priors[own] = size * step, 0
@@ -124,13 +123,6 @@ def _probe(as_stated: Layout, array: int, kind: Kind) -> Change:
     return replace(_set_free(as_stated, array, kind, best), bound=bound)
 
 
-def _tilt_axes(model: SensorModel, array: int) -> Floats:
-    """(axis, 2): the level axes about which a tilt moves the array's microphones."""
-    subarray = np.flatnonzero(model.owners == array)[0]
-    is_level_line = not model.observed[subarray, 1] and abs(model.axes[subarray, 0, 2]) < 0.1
-    return np.asarray(model.axes[subarray, 1:2, :2] if is_level_line else np.eye(2))
-
-
 def _indices(model: SensorModel, array: int, kind: Kind) -> Ints:
     """Where the unknowns of a change are among the shared ones."""
     at = model.indices
@@ -139,7 +131,7 @@ def _indices(model: SensorModel, array: int, kind: Kind) -> Ints:
         "shift": at.poses[array, :2],
         "shift and turn": at.poses[array],
         "height": at.lifts[array : array + 1],
-        "tilt": at.tilts[array],
+        "tilt": at.tilts[array, : 1 if model.level_lines[array] else 2],
         "lateness": at.clocks[array, :1],
     }[kind].astype(int)
 

@@ -80,7 +80,7 @@ class Drive:
             self._shared = self._bundle.solve(self._shared, self._none)[0]
 
     def residuals(self, shared: Floats | None = None) -> Floats:
-        """(moment, row): measured less predicted."""
+        """The residuals (moment, row): observed less predicted."""
         shared = self._shared if shared is None else shared
         flat, up = self._offsets(shared)
         along = flat.real * self._axes[:, 0] + flat.imag * self._axes[:, 1] + up * self._axes[:, 2]
@@ -89,11 +89,11 @@ class Drive:
         return np.asarray(self._model.doas - predicted)
 
     def inliers(self) -> Bools:
-        """(moment, row): measured, and near enough to the fit."""
+        """Which DOAs (moment, row) were observed, and are near enough to the fit."""
         return np.asarray((np.abs(self.residuals()) < 3.5 * self.sigmas) & np.isfinite(self.sigmas))
 
     def angles(self) -> Floats:
-        """(moment, row): the sound's azimuth in the rig's axes."""
+        """The sound's azimuth (moment, row) in the rig's axes."""
         return np.angle(self._offsets(self._shared)[0])
 
     def source(self) -> Floats:

@@ -24,7 +24,7 @@ class Tape:
 
     @property
     def sigma_m(self) -> float:
-        """A hand-held tape, between centres that were judged by eye."""
+        """The deviation of a hand-held tape, between centres that were judged by eye."""
         return 0.003 + 0.001 * self.metres
 
 
@@ -49,7 +49,7 @@ class Layout:
 
     @classmethod
     def start(cls, model: SensorModel, tapes: list[Tape], marks: Floats | None) -> "Layout":
-        """At the rig file's poses, using DOAs alone."""
+        """A layout at the rig file's poses, using DOAs alone."""
         places = np.tile(model.centres.mean(axis=0) + 0.5, (len(model.observations), 1))
         shared, pairs = np.zeros(len(model.sigmas)), np.zeros(len(model.pairs), bool)
         tdoas_m = model.observations.tdoas_m[:, :, 0]
@@ -58,7 +58,7 @@ class Layout:
         return cls(model, tapes, marks, shared, priors, places, pairs, tdoas_m=tdoas_m)
 
     def copy(self) -> "Layout":
-        """One that can be fitted without changing this one."""
+        """A copy that can be fitted without changing this one."""
         return replace(
             self, shared=self.shared.copy(), priors=self.priors.copy(), scales=self.scales.copy()
         )
@@ -82,7 +82,7 @@ class Layout:
         return float(np.sum(errors**2) + priors @ priors)
 
     def covariance(self) -> Floats:
-        """Of `shared`."""
+        """The covariance of `shared`."""
         return self.bundle().covariance(self.shared, self.places)
 
     def bring_in_tdoas(self) -> None:
@@ -91,7 +91,7 @@ class Layout:
             self.tighten(0.0, share * self.model.span_m)
 
     def sigmas(self) -> Floats:
-        """(sound, row) of the measurements."""
+        """The deviations (sound, row) of the observations."""
         model = self.model
         doas = np.hypot(model.doa_sigmas * self.scales[0], self.slack)
         # Pairs are not independent: K subarrays have K - 1 TDOAs between them.
@@ -100,17 +100,17 @@ class Layout:
         return np.hstack([doas, np.where(self.pairs, tdoas, np.inf)])
 
     def weights(self) -> Floats:
-        """(sound,) that count the sounds from one place as few."""
+        """Weights (sound,) that count the sounds from one place as few."""
         return independence(self.model.doas, _SAME_PLACE)
 
     def residuals(self, shared: Floats, places: Floats) -> Floats:
-        """(sound, row): measured less predicted."""
+        """The residuals (sound, row): observed less predicted."""
         doas, tdoas = self.model.predict(shared, places)
         tdoas = tdoas + self.model.clock_tdoas(shared)
         return np.concatenate([self.model.doas - doas, self.tdoas_m - tdoas], axis=-1)
 
     def inliers(self) -> Bools:
-        """(sound, row): measured, and near enough to the fit."""
+        """Which rows (sound, row) were observed, and are near enough to the fit."""
         sigmas = self.sigmas()
         near = np.abs(self.residuals(self.shared, self.places)) < _OUTLIER * sigmas
         return np.asarray(near & np.isfinite(sigmas))

@@ -19,8 +19,9 @@ from hearwhere.edge.conventions import Floats
 from hearwhere.edge.rig.model import Rig
 
 # Speech errs by more than any model of its bias predicts: these are fitted in simulated rooms.
-# A wall behind a board adds its mirror image to a lasting sound, which hides subarray of a turn.
+# A wall behind a board adds its mirror image to a lasting sound, which hides part of a turn.
 _SPEECH_TIMES, _SPEECH_YAW, _SPEECH_LENGTH = 2.6, np.radians(3.7), 0.025
+_SPEECH_WALL = np.array([0.035, 0.035, np.radians(10)])  # of span and of yaw, by a wall's evidence
 _WALL_TIMES, _WALL_YAW = 0.4, np.radians(0.6)  # what near walls add for claps, fitted likewise
 _NUDGE, _OTHER_YAW = np.radians([5, 3])
 
@@ -89,7 +90,13 @@ def fit_poses(
 def _with_bias(model: SensorModel, deviations: Floats) -> Floats:
     """Deviations widened for the errors that leave no trace in the fit."""
     if model.observations.kind == "speech":
-        return np.hypot(deviations * [_SPEECH_TIMES, _SPEECH_TIMES, 1], [0, 0, _SPEECH_YAW])
+        evidence = np.zeros((len(deviations), 3))
+        for array, wall in model.observations.walls.items():
+            evidence[array, 2] = wall.evidence
+        evidence[:, :2] = evidence.max()  # one array's bent DOAs move them all
+        walls = evidence * _SPEECH_WALL * [model.span_m, model.span_m, 1]
+        scaled = deviations * [_SPEECH_TIMES, _SPEECH_TIMES, 1]
+        return np.hypot(np.hypot(scaled, [0, 0, _SPEECH_YAW]), walls)
     times = 1 + _WALL_TIMES * model.walled.mean()
     return np.hypot(deviations * [times, times, 1], np.outer(model.walled, [0, 0, _WALL_YAW]))
 

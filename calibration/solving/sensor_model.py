@@ -31,7 +31,7 @@ class Unknowns:
 
     poses: Floats  # (array, 3): x, y and yaw
     lifts: Floats  # (array,) in z
-    tilts: Floats  # (array, 2) about the rig's x and y
+    tilts: Floats  # (array, 2) about its `tilt_axes`
     skews: Floats  # (observed axis of any subarray,)
     stretches: Floats  # (subarray,)
     bends: Floats  # (observed axis, then all alike; 3): by its square, its cube and the range
@@ -44,7 +44,7 @@ _ROW_SHAPES = ((3,), (), (2,), (), (), (3,), (2,), (), ())  # of the fields of `
 
 
 class SensorModel:
-    """A measurement is a row: each subarray's DOA along each axis, then each pair's TDOA.
+    """An observation is a row: each subarray's DOA along each axis, then each pair's TDOA.
 
     `sigmas` are the shared unknowns' priors, and 0 holds one. An array's clock is counted from its
     leader's: the first array on its device or, if it is that one, the rig's first array.
@@ -63,6 +63,11 @@ class SensorModel:
         self._arms = (
             np.array([p.mics.mean(axis=0) for p in rig.subarrays]) - self.centres[self.owners]
         )
+        own = np.unique(self.owners, return_index=True)[1]
+        # Only a tilt about the first axis moves the microphones of a level line.
+        self.level_lines = ~self.observed[own, 1] & (np.abs(self.axes[own, 0, 2]) < 0.1)
+        across = self.axes[own][:, [1, 0], :2]
+        self.tilt_axes = np.where(self.level_lines[:, None, None], across, np.eye(2))
         self.pairs = subarray_pairs(rig)
         devices = [array.device for array in rig.arrays]
         self.one_clock = np.equal(*np.array(devices)[self.owners[self.pairs]].T)
@@ -83,8 +88,8 @@ class SensorModel:
         counts = np.array([len(subarray.mics) for subarray in rig.subarrays])[self.row_subarrays]
         self.late_skews = _LATE_M / spreads[self.observed] / np.sqrt(counts)
         skew, stretch, bend = _BIASES[observations.kind]
-        self.walled = np.isin(np.arange(len(rig.arrays)), list(observations.walls_m))
-        bends = np.where(self.walled[self.owners[self.row_subarrays]], _WALL_BEND, bend)
+        self.walled = np.isin(np.arange(len(rig.arrays)), list(observations.walls))
+        bends = np.where(self.walled[self.owners[self.row_subarrays]], max(_WALL_BEND, bend), bend)
         self.free_clock = np.array([1e5, _DRIFT * seconds * rig.speed_of_sound])
         own_clock = ~self.followers & (firsts > 0)
         sigmas = (
@@ -110,7 +115,7 @@ class SensorModel:
         return Unknowns(*(shared[..., group].reshape(*batch, -1, *row) for group, row in pieces))
 
     def moved_centres(self, shared: Floats) -> Floats:
-        """(array, 3)."""
+        """The arrays' centres (array, 3) under `shared`."""
         unknowns = self.unknowns(shared)
         moves = np.concatenate([unknowns.poses[..., :2], unknowns.lifts[..., None]], axis=-1)
         return np.asarray(self.centres + moves)
@@ -130,7 +135,7 @@ class SensorModel:
         return bool(len(flat) > 1 and thin and along and not self.observed[:, 1].any())
 
     def slants(self, shared: Floats) -> Floats:
-        """(array,) the angle from the line through the centres to each axis in the rig file."""
+        """The angle (array,) from the line through the centres to each axis in the rig file."""
         flat = self.moved_centres(shared) @ [1, 1j, 0]
         axes = self.axes[np.unique(self.owners, return_index=True)[1], 0] @ [1, 1j, 0]
         return np.asarray(np.angle(axes**2 * np.sum((flat - flat.mean()) ** 2).conjugate()) / 2)
@@ -138,7 +143,8 @@ class SensorModel:
     def predict(self, shared: Floats, places: Floats) -> tuple[Floats, Floats]:
         """DOAs (place, row) and TDOAs (place, pair), as if all subarrays were on one clock."""
         unknowns = self.unknowns(shared)
-        angles = np.concatenate([unknowns.tilts, unknowns.poses[..., 2:]], axis=-1)
+        tilts = np.einsum("...at,atx->...ax", unknowns.tilts, self.tilt_axes)
+        angles = np.concatenate([tilts, unknowns.poses[..., 2:]], axis=-1)
         turns = Rotation.from_rotvec(angles.reshape(-1, 3)).as_matrix()
         turns = turns.reshape(*angles.shape, 3)[..., self.owners, :, :]
         origins = self.moved_centres(shared)[..., self.owners, :]
@@ -156,7 +162,7 @@ class SensorModel:
         return along * gains + unknowns.skews[..., None, :], tdoas * (1 - unknowns.speed[..., None])
 
     def clock_tdoas(self, shared: Floats) -> Floats:
-        """(sound, pair): what the clocks' offsets and drifts add to each TDOA."""
+        """What the clocks' offsets and drifts add to each TDOA (sound, pair)."""
         clocks = self.unknowns(shared).clocks
         clocks = (clocks + clocks[..., self.leaders, :])[..., None, self.owners, :]
         apart = clocks[..., self.pairs[:, 0], :] - clocks[..., self.pairs[:, 1], :]
