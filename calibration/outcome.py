@@ -69,7 +69,7 @@ class Outcome:
 
 def rounded_up(deviation: float, decimals: int) -> float:
     """A deviation for the rig file, which rounding must not narrow."""
-    return round(math.ceil(deviation * 10**decimals) / 10**decimals, decimals)
+    return float(math.ceil(deviation * 10**decimals) / 10**decimals)
 
 
 class Unsettled(InputError):

@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +32,8 @@ class Observations:
     def only(self, sounds: Ints) -> "Observations":
         """Some of the sounds."""
         tables = {name: own for name, own in vars(self).items() if isinstance(own, np.ndarray)}
-        return replace(self, **{name: table[sounds] for name, table in tables.items()})
+        kept: dict[str, Any] = {name: table[sounds] for name, table in tables.items()}
+        return replace(self, **kept)
 
     def heard_by(self, subarrays: int) -> "Observations":
         """The sounds of which at least so many subarrays have a DOA."""

@@ -79,10 +79,10 @@ def observe_speech(
             found.doas[sound, subarray] = peak.point
             found.doa_sigmas[sound, subarray, seen] = sigma / grids[subarray].acuity[seen]
         _add_tdoas(baselines, reaches_m, pairs, stretch, found, sound)
-    for index, subarray in enumerate(rig.subarrays):
+    for index, own in enumerate(rig.subarrays):
         heard = [stretch[index] for stretch in stretches if index in stretch]
-        if (wall := _wall(subarray.mics, heard, rig.speed_of_sound)) is not None:
-            found.walls[subarray.array] = wall
+        if (wall := _wall(own.mics, heard, rig.speed_of_sound)) is not None:
+            found.walls[own.array] = wall
     return found
 
 

@@ -126,14 +126,15 @@ def _probe(as_stated: Layout, array: int, kind: Kind) -> Change:
 def _indices(model: SensorModel, array: int, kind: Kind) -> Ints:
     """Where the unknowns of a change are among the shared ones."""
     at = model.indices
-    return {
+    by_kind = {
         "turn": at.poses[array, 2:],
         "shift": at.poses[array, :2],
         "shift and turn": at.poses[array],
         "height": at.lifts[array : array + 1],
         "tilt": at.tilts[array, : 1 if model.level_lines[array] else 2],
         "lateness": at.clocks[array, :1],
-    }[kind].astype(int)
+    }
+    return np.asarray(by_kind[kind], int)
 
 
 def _fitted(start: Layout) -> Layout:

@@ -120,12 +120,13 @@ def find_lateness(freed: Layout) -> Lateness | None:
         design = np.kron(signs[:, None], np.eye(2))
         weighted = np.linalg.solve(covariance, design).T
         clock = np.linalg.solve(weighted @ design, weighted @ freed.shared[own])
+        # Two arrays alone tie, and then the later one is named.
         tests.append((round(float(clock @ weighted @ design @ clock), 6), array, *clock.tolist()))
     statistic, array, offset_m, drift_m = max(tests)
     if statistic < _LATE[model.observations.kind] ** 2:
         return None
     most_m = offset_m + math.copysign(drift_m / 2, offset_m)
-    return Lateness(array, most_m / model.rig.speed_of_sound)
+    return Lateness(int(array), most_m / model.rig.speed_of_sound)
 
 
 def tdoas_contradict(layout: Layout, doas_alone: Layout | None) -> bool:

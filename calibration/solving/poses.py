@@ -96,9 +96,10 @@ def _with_bias(model: SensorModel, deviations: Floats) -> Floats:
         evidence[:, :2] = evidence.max()  # one array's bent DOAs move them all
         walls = evidence * _SPEECH_WALL * [model.span_m, model.span_m, 1]
         scaled = deviations * [_SPEECH_TIMES, _SPEECH_TIMES, 1]
-        return np.hypot(np.hypot(scaled, [0, 0, _SPEECH_YAW]), walls)
+        return np.asarray(np.hypot(np.hypot(scaled, [0, 0, _SPEECH_YAW]), walls))
     times = 1 + _WALL_TIMES * model.walled.mean()
-    return np.hypot(deviations * [times, times, 1], np.outer(model.walled, [0, 0, _WALL_YAW]))
+    walls = np.outer(model.walled, [0, 0, _WALL_YAW])
+    return np.asarray(np.hypot(deviations * [times, times, 1], walls))
 
 
 def _deviations_if_late(layout: Layout, freed: Layout) -> Floats:

@@ -106,7 +106,9 @@ class SensorModel:
         self.sigmas = np.concatenate(sigmas)
         ends = np.cumsum([len(group) for group in sigmas]).tolist()
         self._groups = [slice(*span) for span in zip([0, *ends], ends, strict=False)]
-        self.indices = self.unknowns(np.arange(len(self.sigmas)))  # where each unknown is
+        self.indices = self.unknowns(
+            np.arange(len(self.sigmas), dtype=float)
+        )  # where each unknown is
 
     def unknowns(self, shared: Floats) -> Unknowns:
         """Names for the pieces of `shared`."""
