@@ -7,7 +7,7 @@ import click
 from hearwhere.edge.cli.options import PATH, method_options
 from hearwhere.train.cli.options import noise_option, seed_option, work_option
 
-_GROUPS = ("paper-room", "people", "noise", "robots", "measured")
+_GROUPS = ("paper-room", "people", "noise", "robots", "lively", "hand-built", "measured")
 
 
 @click.command()

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from hearwhere.train.evaluation.hand_built import hand_built_families
 from hearwhere.train.evaluation.labels import LabelledSet
+from hearwhere.train.evaluation.lively import lively_families
 from hearwhere.train.evaluation.measured import measured_families
 from hearwhere.train.evaluation.paper_room import paper_room_families
 from hearwhere.train.evaluation.people import noise_families, people_families
@@ -15,6 +17,8 @@ GROUPS: dict[str, Callable[[Material], list[Family]]] = {
     "people": people_families,
     "noise": noise_families,
     "robots": robot_families,
+    "lively": lively_families,
+    "hand-built": hand_built_families,
     "measured": measured_families,
 }
 

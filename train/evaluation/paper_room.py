@@ -22,9 +22,13 @@ Size = tuple[float, float, float]
 
 
 def paper_rig(
-    one_clock: bool, size: Size = SIZE, misplaced_m: float = 0.0, warmer_k: float = 0.0
+    one_clock: bool,
+    size: Size = SIZE,
+    misplaced_m: float = 0.0,
+    warmer_k: float = 0.0,
+    turned_deg: float = 0.0,
 ) -> Tables:
-    """The rig's tables. The last two arguments make it wrong, as a user's file may be."""
+    """The rig's tables. The last three arguments make it wrong, as a user's file may be."""
     width, depth, height = size
     walls = {
         "west": (0.01, depth / 2, 0),
@@ -38,7 +42,7 @@ def paper_rig(
             "name": name,
             "ula": {"count": 4, "spacing": 0.026},
             "position": position,
-            "yaw_deg": yaw_deg,
+            "yaw_deg": yaw_deg + turned_deg * (-1 if name == "east" else 1),
         }
         arrays.append(array if one_clock else {**array, "device": name})
     area = {"x": [0.0, width], "y": [0.0, depth], "z": height / 2}
@@ -66,7 +70,12 @@ def paper_room_families(material: Material, size: Size = SIZE) -> list[Family]:
     sets = {"boards": ("1s", paper_rig(False, size))}
     sets |= {f"boards {ms} ms": (f"{ms}ms", paper_rig(False, size)) for ms in _WINDOWS_MS}
     sets["one clock"] = ("1s", paper_rig(True, size))
-    for fault, error in {"2 cm off": {"misplaced_m": 0.02}, "10 K off": {"warmer_k": 10.0}}.items():
+    faults = {
+        "2 cm off": {"misplaced_m": 0.02},
+        "10 K off": {"warmer_k": 10.0},
+        "2 cm and 2° off": {"misplaced_m": 0.02, "turned_deg": 2.0},
+    }
+    for fault, error in faults.items():
         sets[f"boards {fault}"] = ("1s", paper_rig(False, size, **error))
         sets[f"one clock {fault}"] = ("1s", paper_rig(True, size, **error))
     return [

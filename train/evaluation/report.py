@@ -15,10 +15,12 @@ _ERRORS = {
     "position_m": "position m",
     "last_position_m": "at the end m",
 }
-_OTHERS = {"start_s": "start s", "extra_ids": "extra ids"}
+_OTHERS = {"start_s": "start s", "extra_ids": "extra ids", "strayed_deg": "held, strayed °"}
 _SHARES = {
     "missed": "missed",
     "ghost": "ghosts",
+    "surplus": "too many",
+    "slipped": "ids slip",
     "on_machine": "on machine",
     "confidence": "confidence",
     "real": "real",
@@ -39,10 +41,26 @@ def table(results: list[Result]) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
+def reliability(results: list[Result]) -> str:
+    """Markdown: for each tenth of `confidence`, the share of such sources that were real."""
+    stated, real = (
+        np.array([value for result in results for value in result.values(measure)])
+        for measure in ("confidence", "real")
+    )
+    tenths = np.minimum(stated // 0.1, 9)
+    rows = ["| confidence | sources | mean | real |", "| --- | --- | --- | --- |"]
+    for tenth in np.unique(tenths):
+        own, span = tenths == tenth, f"{tenth / 10:.1f}-{(tenth + 1) / 10:.1f}"
+        rows.append(f"| {span} | {own.sum()} | {stated[own].mean():.2f} | {real[own].mean():.2f} |")
+    return "\n".join(rows) + "\n"
+
+
 def write_report(folder: Path, results: list[Result]) -> None:
     """results.md, results.json, and errors.png with each set's distribution of errors."""
     folder.mkdir(parents=True, exist_ok=True)
-    vacated(folder / "results.md").write_text(table(results), encoding="utf-8")
+    vacated(folder / "results.md").write_text(
+        f"{table(results)}\n{reliability(results)}", encoding="utf-8"
+    )
     summaries = {result.name: result.summary() for result in results}
     vacated(folder / "results.json").write_bytes(
         orjson.dumps(summaries, option=orjson.OPT_INDENT_2)

@@ -90,24 +90,29 @@ def _moving(
 ) -> dict[str, Take]:
     stage = Stage(rng, material, _ONE, RT60S[index % len(RT60S)], seconds, pose)
     stage.add("talker", stage.speech((0, seconds)), place)
-    times = np.arange(0, seconds + 0.1, 1 / _POSE_RATE_HZ)
-    exact = np.column_stack([times, [pose(time) for time in times]])
+    exact = sampled_poses(pose, seconds)
     take = stage.take(positions, exact)
     return {
         "exact": take,
-        "drifting": replace(take, poses=_drifted(rng, exact)),
+        "drifting": replace(take, poses=drifted(rng, exact)),
         "sparse": replace(take, poses=exact[:: _POSE_RATE_HZ // 2]),
     }
 
 
-def _drifted(rng: np.random.Generator, poses: Floats) -> Floats:
+def sampled_poses(pose: Path3, seconds: float) -> Floats:
+    """Rows of t, x, y and yaw_deg, as exact odometry would give them."""
+    times = np.arange(0, seconds + 0.1, 1 / _POSE_RATE_HZ)
+    return np.column_stack([times, [pose(time) for time in times]])
+
+
+def drifted(rng: np.random.Generator, poses: Floats) -> Floats:
     """Odometry that errs by 2% in distance and in turning, and by 0.2 degrees a second."""
     steps = np.diff(poses, axis=0)
     yaw_errors = np.cumsum(rng.normal(0, 0.02) * steps[:, 3] + rng.normal(0, 0.2) * steps[:, 0])
     moves = (
         (steps[:, 1] + 1j * steps[:, 2]) * rng.normal(1, 0.02) * np.exp(1j * np.radians(yaw_errors))
     )
-    drifted = poses.copy()
-    drifted[1:, 1:3] = poses[0, 1:3] + np.cumsum(np.column_stack([moves.real, moves.imag]), axis=0)
-    drifted[1:, 3] += yaw_errors
-    return drifted
+    wrong = poses.copy()
+    wrong[1:, 1:3] = poses[0, 1:3] + np.cumsum(np.column_stack([moves.real, moves.imag]), axis=0)
+    wrong[1:, 3] += yaw_errors
+    return wrong

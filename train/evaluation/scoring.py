@@ -1,7 +1,7 @@
 """From output lines and labels to errors."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from hearwhere.train.evaluation.labels import MACHINE, Label
 
 MISS_DEG, MISS_M, GHOST_DEG = 30.0, 3.0, 20.0
 SETTLING_S = 5.0
+SILENT_AFTER_S = 1.0  # a track may stay active for half a second, and echoes last as long
 _CHI_SQUARED_95 = 5.991
 
 Reported = dict[str, Any]  # an entry of a line's `sources`
@@ -39,37 +40,84 @@ def score_stream(lines: list[dict[str, Any]], labels: list[Label]) -> Samples:
     for label in labels:
         by_source[label.source].append(label)
     spans = {name: np.array([(k.start, k.end) for k in own]) for name, own in by_source.items()}
-    ids: dict[str, list[int]] = defaultdict(list)
-    first_heard: dict[str, float] = {}
+    followers: dict[str, list[tuple[float, int]]] = defaultdict(list)  # times and ids
     for line in lines:
         time = line["t"] - STEP_S / 2
-        present: list[Label] = []
-        machines: list[Label] = []
-        sounding = []
+        nearest, silences_s = {}, {}
         for name, own in by_source.items():
             apart = np.maximum(spans[name][:, 0] - time, time - spans[name][:, 1])
-            label = own[int(apart.argmin())]
-            (machines if name == MACHINE else present).append(label)
-            if name != MACHINE and apart.min() <= 0:
-                sounding.append(label)
+            nearest[name] = own[int(apart.argmin())]
+            if name != MACHINE:
+                silences_s[name] = apart[spans[name][:, 0] <= time + STEP_S].min(initial=np.inf)
         active = [source for source in line["sources"] if source["active"]]
+        sounding = [nearest[name] for name, silence in silences_s.items() if silence <= 0]
         for label, source in _matched(sounding, active):
             _score_pair(samples, label, source, cap_deg=MISS_DEG)
+        recent = [nearest[name] for name, silence in silences_s.items() if silence < SILENT_AFTER_S]
+        for label, source in _matched(recent, active):
             if source is not None and not _is_ghost(source, [label]):
-                first_heard.setdefault(label.source, line["t"])
-                ids[label.source].append(source["id"])
-        _score_presence(samples, active, present)
-        if machines and time > SETTLING_S:
-            on_machine = (not present or not _is_ghost(s, machines) for s in line["sources"])
+                followers[label.source].append((line["t"], source["id"]))
+        _score_presence(samples, active, recent)
+        heard = sum(map(math.isfinite, silences_s.values()))
+        samples["surplus"].append(len(line["sources"]) > heard)
+        if MACHINE in nearest and time > SETTLING_S:
+            on_machine = (
+                not silences_s or not _is_ghost(source, [nearest[MACHINE]])
+                for source in line["sources"]
+            )
             samples["on_machine"].append(any(on_machine))
+    by_source.pop(MACHINE, None)
     for name, own in by_source.items():
-        if name != MACHINE:
-            began = float(spans[name][:, 0].min())
-            samples["start_s"].append(first_heard.get(name, lines[-1]["t"]) - began)
-            samples["extra_ids"].append(max(len(set(ids[name])) - 1, 0))
-            if own[0].x is not None and samples["position_m"]:
-                samples["last_position_m"] = samples["position_m"][-1:]
+        began = float(spans[name][:, 0].min())
+        first_heard = followers[name][0][0] if followers[name] else lines[-1]["t"]
+        samples["start_s"].append(first_heard - began)
+        samples["extra_ids"].append(max(len({id_ for _, id_ in followers[name]}) - 1, 0))
+        if own[0].x is not None and samples["position_m"]:
+            samples["last_position_m"] = samples["position_m"][-1:]
+    if by_source:
+        _score_identities(samples, lines, by_source, followers)
     return samples
+
+
+def _score_identities(
+    samples: Samples,
+    lines: list[dict[str, Any]],
+    by_source: dict[str, list[Label]],
+    followers: dict[str, list[tuple[float, int]]],
+) -> None:
+    """A turn's id is the one that followed it longest. Ids slip unless each has one person."""
+    pairs, strays = set(), []
+    for name, own in by_source.items():
+        turns = _turns(own)
+        for (start, end, label), after in zip(turns, [*turns[1:], None], strict=True):
+            ids = Counter(id_ for time, id_ in followers[name] if start < time <= end + STEP_S)
+            if not ids:
+                continue
+            ((id_, _),) = ids.most_common(1)
+            pairs.add((name, id_))
+            silent = end + SILENT_AFTER_S, math.inf if after is None else after[0]
+            strays += [
+                gap_deg(source["azimuth_deg"], label.azimuth_deg)
+                for line in lines
+                if silent[0] < line["t"] < silent[1]
+                for source in line["sources"]
+                if source["id"] == id_
+            ]
+    names, numbers = {name for name, _ in pairs}, {id_ for _, id_ in pairs}
+    samples["slipped"].append(not len(pairs) == len(names) == len(numbers))
+    if strays:
+        samples["strayed_deg"].append(max(strays))
+
+
+def _turns(labels: list[Label]) -> list[tuple[float, float, Label]]:
+    """The start, end and last label of each stretch in which a source is never silent."""
+    turns: list[tuple[float, float, Label]] = []
+    for label in sorted(labels, key=lambda label: label.start or 0.0):
+        start, end = label.start or 0.0, label.end or 0.0
+        if turns and start - turns[-1][1] < SILENT_AFTER_S:
+            start = turns.pop()[0]
+        turns.append((start, end, label))
+    return turns
 
 
 def _score_presence(samples: Samples, sources: list[Reported], present: list[Label]) -> None:

@@ -79,6 +79,18 @@ def beeps(rng: np.random.Generator, count: int) -> Floats:
     return unit(tone(rng, count, pitch, int(rng.integers(1, 4))) * np.clip(edges, 0, 1))
 
 
+def music(rng: np.random.Generator, count: int) -> Floats:
+    """Plucked notes of a scale that ring into each other, with a cymbal on some beats."""
+    beat, ring = round(rng.uniform(0.18, 0.4) * RATE_HZ), RATE_HZ
+    time, tune = np.arange(ring) / RATE_HZ, np.zeros(count + ring)
+    for start in range(0, count, beat):
+        pitch_hz = 220 * 2 ** (rng.choice([0, 2, 4, 7, 9, 12, 14, 16]) / 12)
+        note = tone(rng, ring, pitch_hz, 12) * np.minimum(time / 0.005, 1) * np.exp(-time / 0.25)
+        cymbal = hiss(rng, ring) * np.exp(-time / 0.04) * (rng.random() < 0.4)
+        tune[start : start + ring] += note + 0.5 * cymbal
+    return unit(tune[:count])
+
+
 def diffuse_noise(rng: np.random.Generator, mics: Floats, count: int) -> Floats:
     """Coloured noise (mic, sample) from all directions at once."""
     size = scipy.fft.next_fast_len(count, real=True)
