@@ -61,7 +61,7 @@ class Localizer:
 
     def __init__(self, rig: Rig, method: Method, keep_steady: bool = False) -> None:
         self._detector = Detector(rig, method, keep_steady)
-        self._tracker = Tracker(self._detector.layout)
+        self._tracker = Tracker(self._detector.layout, method.errors.tracker_parameters())
         self._poses = PoseTrack()
         self._evidence = Evidence()  # one for all steps, so that keeping steps keeps no audio
         self._samples = 0

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from hearwhere.edge.features.background import STEADY_SHARE
 from hearwhere.edge.fusion.detections import Detections
 from hearwhere.edge.fusion.snapshot import Snapshots
 from hearwhere.edge.fusion.sources import MAX_SOURCES, Source
@@ -41,13 +42,7 @@ class Locator:
     def _sources(self, found: Detections, first_chance: float) -> list[Source]:
         chances = found.groups["chance"].tolist()
         likely = [index for index, chance in enumerate(chances) if chance > first_chance]
-        changing = [
-            index
-            for index in likely
-            if not found.is_background(
-                {s: found.peaks[s, r]["point"] for s, r in found.members(index)}
-            )
-        ]
+        changing = [index for index in likely if not _is_background(found, index)]
         sources: list[Source] = []
         for rank, index in enumerate(changing or likely):
             worthy = (rank == 0 or chances[index] > _FURTHER_SOURCE) and len(sources) < MAX_SOURCES
@@ -55,3 +50,10 @@ class Locator:
                 source.id = len(sources) + 1
                 sources.append(source)
         return sources
+
+
+def _is_background(found: Detections, detection: int) -> bool:
+    """Whether the steady background comes from its peaks' directions, on average."""
+    return bool(
+        found.peaks["background"][found.peaks["detection"] == detection].mean() > STEADY_SHARE
+    )

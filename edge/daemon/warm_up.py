@@ -15,15 +15,16 @@ _SAMPLES = 5 * STEP_SAMPLES
 
 def warm_up(rig: Rig, method: Method) -> None:
     """Follow one made-up talker, then drive off and follow another, with a localizer of its own."""
-    audio = np.zeros((rig.width, 2 * _SAMPLES))
-    audio[rig.columns] = np.hstack([_bursts(rig, share) for share in (0.3, 0.7)])
-    audio[list(rig.playback_columns), -STEP_SAMPLES:] = audio[rig.columns[0], -STEP_SAMPLES:]
+    audio = np.zeros((rig.width, 3 * _SAMPLES))  # the silence at the end has tracks held
+    audio[rig.columns, : 2 * _SAMPLES] = np.hstack([_bursts(rig, share) for share in (0.3, 0.7)])
+    audio[list(rig.playback_columns), -STEP_SAMPLES:] = audio[
+        rig.columns[0], _SAMPLES - STEP_SAMPLES : _SAMPLES
+    ]
     localizer = Localizer(rig, method)
     localizer.add_pose(_SAMPLES / RATE_HZ, 0.0, 0.0, 0.0)
     localizer.add_pose(2 * _SAMPLES / RATE_HZ, 0.3, 0.0, 0.0)
     for block in array_blocks(audio, rig):
-        found = localizer.step(block).evidence.detections
-    found.is_background({0: np.zeros(3)})
+        localizer.step(block)
     Resampler(1, 48_000)(np.zeros((STEP_SAMPLES, 1), np.float32))
 
 

@@ -25,14 +25,20 @@ _FRAME_BY_CHANCE = 1.7  # one frame's level over the step's
 
 
 class Steady(NamedTuple):
-    """The arguments of `steadiness`, then `Background.at_floor`."""
+    """A `Background`'s arrays, as later stages read them. Each step overwrites them."""
 
     covariance: Floats
     mean_power: Floats
     steps: Ints
-    wavenumbers: Floats
-    offsets_m: Floats
+    wavenumbers: Floats  # evenly spaced
+    offsets_m: Floats  # a plane wave from a point leads by `offsets_m @ point` at each microphone
     at_floor: Floats
+
+
+_NONE = np.zeros(0, np.float32)
+NO_BACKGROUND = Steady(
+    _NONE.reshape(0, 0, 0, 0), _NONE, np.zeros(1, np.int64), np.zeros(0), np.zeros((0, 3)), _NONE
+)
 
 
 class Background:
@@ -52,18 +58,9 @@ class Background:
 
 
 @kernel
-def steadiness(
-    covariance: Floats,
-    mean_power: Floats,
-    steps: Ints,
-    wavenumbers: Floats,
-    offsets_m: Floats,
-    point: Floats,
-) -> float:
-    """1 if the background is all a plane wave from `point`, and about 0 if it is diffuse.
-
-    The wave leads by `offsets_m @ point` at each microphone. Wavenumbers are evenly spaced.
-    """
+def steadiness(steady: Steady, point: Floats) -> float:
+    """1 if the background is all a plane wave from `point`, and about 0 if it is diffuse."""
+    covariance, mean_power, steps, wavenumbers, offsets_m, _ = steady
     if steps[0] < _FIRST_WORDS_STEPS:
         return 0.0
     faint = _FAINT if steps[0] < _SPANS * _SPAN_STEPS else _FAINT_ONCE_SETTLED

@@ -9,6 +9,7 @@ from hearwhere.edge.conventions import Floats, Record, Records
 from hearwhere.edge.fusion.measurements import KIND, LINE, ORIGIN, PLACE, TDOA, likelihoods
 from hearwhere.edge.fusion.numerics import covariation, distance, weighted_sum
 from hearwhere.edge.fusion.posterior import OUTSIDE, SAMPLES, rig_prior, sample_posterior
+from hearwhere.edge.fusion.systematic import systematic_covariances
 from hearwhere.edge.jit import kernel
 from hearwhere.edge.rig.model import Rig
 
@@ -17,6 +18,7 @@ _FRONT_PREFERENCE = 2.0
 _ON_AXIS = math.radians(6)
 _LOOSEST = 0.3  # deviation of a position over its distance
 _LOOSEST_FROM_HEIGHT = 0.15  # stricter where range rests on the assumed height alone
+_PARALLAX = math.radians(3)  # between two viewpoints, under which they say nothing of range
 _POOR_FIT = 0.05
 _KURTOSIS = 2.0
 _TEMPERING = 0.6  # rival fixes' odds rest on models of echoes that are only roughly right
@@ -52,6 +54,8 @@ class Fixer:
         self._has_area = bool(rig.area_x or rig.area_y)
         self._open_prior = rig_prior(rig, outside=OUTSIDE)
         self._centres = np.array([array.centre for array in rig.arrays])
+        self._array_stds = np.array([(array.position_std_m, array.yaw_std) for array in rig.arrays])
+        self._mics_height = float(rig.mics[:, 2].mean())
 
     def __call__(self, measurements: Floats) -> Fix | None:
         """None if the measurements put the source outside the rig's area."""
@@ -62,7 +66,17 @@ class Fixer:
         if strained and evidence < OUTSIDE * sample_posterior(measurements, self._open_prior)[2]:
             return None
         summary = np.empty(1, SUMMARY)[0]
-        _summarize(measurements, places, weights, evidence, self._prior, self._centres, summary)
+        _summarize(
+            measurements,
+            places,
+            weights,
+            evidence,
+            self._prior,
+            self._centres,
+            self._array_stds,
+            self._mics_height,
+            summary,
+        )
         return Fix(summary, places, weights)
 
 
@@ -108,13 +122,19 @@ def _strained(measurements: Floats, places: Floats, weights: Floats, prior: Floa
 
 
 @kernel
-def _loosest(measurements: Floats, prior: Floats) -> float:
-    """How loose a position may be; 0 if nothing measures range, whatever the area suggests."""
-    from_height = False
+def _loosest(measurements: Floats, place: Floats, prior: Floats) -> float:
+    """How loose a position may be; 0 if nothing measures range, whatever the prior suggests."""
+    from_height, first = False, measurements[0, ORIGIN:]
     for measurement in measurements:
-        if (
-            measurement[KIND] in (PLACE, TDOA)
-            or distance(measurement[ORIGIN:], measurements[0, ORIGIN:]) > 0.1
+        origin = measurement[ORIGIN:]
+        baseline, near, far = (
+            distance(origin, first),
+            distance(origin, place),
+            distance(first, place),
+        )
+        parallax_squared = (baseline**2 - (near - far) ** 2) / (near * far)
+        if measurement[KIND] in (PLACE, TDOA) or (
+            baseline > 0.1 and parallax_squared > _PARALLAX**2
         ):
             return _LOOSEST
         clearance = max(prior[4] - measurement[ORIGIN + 2], measurement[ORIGIN + 2] - prior[5])
@@ -136,15 +156,17 @@ def _moments(places: Floats, weights: Floats) -> tuple[Floats, tuple[float, floa
 
 
 @kernel
-def _angles(places: Floats, weights: Floats, ox: float, oy: float) -> tuple[float, float, float]:
-    """Mean azimuth from the point (ox, oy, 0), its deviation, and mean elevation."""
+def _angles(
+    places: Floats, weights: Floats, ox: float, oy: float, oz: float
+) -> tuple[float, float, float]:
+    """Mean azimuth from the point (ox, oy, oz), its deviation, and mean elevation."""
     xs, ys, zs = places[0], places[1], places[2]
     x = y = level = up = 0.0
     for n in range(weights.size):
         across = np.sqrt((xs[n] - ox) ** 2 + (ys[n] - oy) ** 2) + 1e-12
-        share, slant = weights[n] / across, weights[n] / np.sqrt(across**2 + zs[n] ** 2)
+        share, slant = weights[n] / across, weights[n] / np.sqrt(across**2 + (zs[n] - oz) ** 2)
         x, y = x + share * (xs[n] - ox), y + share * (ys[n] - oy)
-        level, up = level + slant * across, up + slant * zs[n]
+        level, up = level + slant * across, up + slant * (zs[n] - oz)
     azimuth = np.arctan2(y, x)
     x, y = np.cos(azimuth), np.sin(azimuth)
     second = fourth = 0.0
@@ -175,8 +197,8 @@ def _one_blob(places: Floats, both: Floats, main: Floats, other: Floats, centres
         mean, own = _moments(places, main)
         return bool(distance(mean, _moments(places, other)[0]) ** 2 < 16 * (own[0] + own[2]))
     x, y = centres[:, 0].mean(), centres[:, 1].mean()
-    azimuth, deviation, _ = _angles(places, main, x, y)
-    apart = np.arccos(np.cos(azimuth - _angles(places, other, x, y)[0]))
+    azimuth, deviation, _ = _angles(places, main, x, y, 0.0)
+    apart = np.arccos(np.cos(azimuth - _angles(places, other, x, y, 0.0)[0]))
     return bool(apart < min(4 * deviation, _ON_AXIS))
 
 
@@ -199,6 +221,8 @@ def _summarize(
     evidence: float,
     prior: Floats,
     centres: Floats,
+    array_stds: Floats,
+    mics_height: float,
     summary: Record,
 ) -> None:
     main, summary.mirror, summary.evidence = weights, np.nan, evidence
@@ -210,10 +234,17 @@ def _summarize(
             if _one_blob(places, weights, main, other, centres):
                 main = weights
             else:
-                summary.mirror = _angles(places, other, 0.0, 0.0)[0]
-    mean, covariance = _moments(places, main)
+                summary.mirror = _angles(places, other, 0.0, 0.0, 0.0)[0]
+    mean, (xx, xy, yy) = _moments(places, main)
+    summary.azimuth, deviation, summary.elevation = _angles(places, main, 0.0, 0.0, mics_height)
+    spreads_m = np.array([prior[6], prior[6], 0.3 * (prior[5] - prior[4]) + 0.01])
+    of_rig, of_odometry = systematic_covariances(measurements, mean, spreads_m, array_stds)
+    x, y = mean[0], mean[1]
+    across = y * y * of_rig[0, 0] - 2 * x * y * of_rig[0, 1] + x * x * of_rig[1, 1]
+    summary.azimuth_std = min(np.sqrt(deviation**2 + across / (x * x + y * y + 1e-6) ** 2), np.pi)
+    added = of_rig + of_odometry
+    covariance = xx + added[0, 0], xy + added[0, 1], yy + added[1, 1]
     for axis in range(3):
         summary.mean[axis], summary.covariance[axis] = mean[axis], covariance[axis]
-    summary.azimuth, summary.azimuth_std, summary.elevation = _angles(places, main, 0.0, 0.0)
-    tight = _looseness(mean, covariance, centres) <= _loosest(measurements, prior)
+    tight = _looseness(mean, covariance, centres) <= _loosest(measurements, mean, prior)
     summary.located = tight and np.isnan(summary.mirror)

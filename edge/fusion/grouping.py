@@ -1,7 +1,7 @@
 """Deciding which peaks, from different arrays, are one source.
 
 Bearings that cross are not enough: any two do. They must also have heard the same sound, which
-shows as spectrum from the same times and frequencies.
+shows as support from the same times and frequencies.
 """
 
 import numpy as np
@@ -32,11 +32,14 @@ DETECTION = np.dtype(
 
 
 @kernel
-def group_peaks(peaks: Records, models: Floats, prior: Floats, detections: Records) -> int:
+def group_peaks(
+    peaks: Records, signatures: Floats, models: Floats, prior: Floats, detections: Records
+) -> int:
     """Group peaks (subarray, rank) into `detections`, likeliest first; return how many."""
     count, chances, group_chances = 0, np.empty(peaks.size), np.empty(MAX_DETECTIONS)
     for index in range(peaks.size):
-        chances[index] = peaks[index // MAX_PEAKS, index % MAX_PEAKS].chance
+        peak = peaks[index // MAX_PEAKS, index % MAX_PEAKS]
+        chances[index], peak.detection, peak.leads = peak.chance, -1, False
     for index in ranking(chances):
         if chances[index] <= _FAINTEST_LEAD or count == MAX_DETECTIONS:
             continue
@@ -44,7 +47,7 @@ def group_peaks(peaks: Records, models: Floats, prior: Floats, detections: Recor
         found.lead, found.chance, found.ranks[:] = index // MAX_PEAKS, chances[index], -1
         found.ranks[found.lead], chances[index] = index % MAX_PEAKS, 0
         if len(peaks) > 1:
-            support = _add_companions(found, peaks, chances, models, prior)
+            support = _add_companions(found, peaks, signatures, chances, models, prior)
             # Arrays share a room's echoes and a talker's quirks, so they are not independent.
             odds = found.chance / (1.001 - found.chance) * min(support, 10.0) ** 0.7
             found.chance = odds / (1 + odds)
@@ -52,21 +55,36 @@ def group_peaks(peaks: Records, models: Floats, prior: Floats, detections: Recor
     unsorted = detections[:count].copy()
     for place, index in enumerate(ranking(group_chances[:count])):
         detections[place] = unsorted[index]
+        _label(peaks, detections[place], place)
     return count
 
 
 @kernel
-def _odds(lead: Record, peak: Record) -> float:
-    """That `peak` is the lead's source, before geometry is considered."""
-    likeness = np.float32(0 if peak.has_signature else _SAME_SOUND)
-    for cell in range(peak.signature.size):
-        likeness += lead.signature[cell] * peak.signature[cell]
-    return float(peak.chance * np.exp(_SOUND_WEIGHT * (likeness - _SAME_SOUND)))
+def _label(peaks: Records, detection: Record, number: int) -> None:
+    for subarray in range(len(peaks)):
+        if detection.ranks[subarray] >= 0:
+            peak = peaks[subarray, detection.ranks[subarray]]
+            peak.detection, peak.leads = number, subarray == detection.lead
+
+
+@kernel
+def _same_sound(signature: Floats, other: Floats) -> float:
+    """The likelihood ratio that two peaks heard one sound; 1 if the method gives no signatures."""
+    likeness = norm = np.float32(0)
+    for cell in range(signature.size):
+        likeness += signature[cell] * other[cell]
+        norm += signature[cell]
+    return float(np.exp(_SOUND_WEIGHT * (likeness - _SAME_SOUND))) if norm > 0 else 1.0
 
 
 @kernel
 def _add_companions(
-    found: Record, peaks: Records, chances: Floats, models: Floats, prior: Floats
+    found: Record,
+    peaks: Records,
+    signatures: Floats,
+    chances: Floats,
+    models: Floats,
+    prior: Floats,
 ) -> float:
     """Take the free peaks that agree at the lead's best place; return how well, on average."""
     others = [n for n in range(chances.size) if chances[n] > _FAINTEST]
@@ -82,7 +100,10 @@ def _add_companions(
         subarray, rank = divmod(index, MAX_PEAKS)
         peak = peaks[subarray, rank]
         sigma = np.hypot(peak.sigma, _SLACK)
-        top = _odds(lead, peak) * over_random(sigma, models[subarray, KIND] == LINE)
+        same = _same_sound(
+            signatures[found.lead, found.ranks[found.lead]], signatures[subarray, rank]
+        )
+        top = peak.chance * same * over_random(sigma, models[subarray, KIND] == LINE)
         fits = likelihoods(measurement_at(models[subarray], peak.point[:], sigma), places)
         best, choice = ratios[subarray], choices[subarray]
         for n in range(weights.size):

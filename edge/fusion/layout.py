@@ -25,6 +25,8 @@ class Layout:
     def of(cls, rig: Rig, subarrays: Sequence[Subarray], grids: Sequence[Grid]) -> "Layout":
         """For subarrays of `rig`, each with the grid of its spatial spectrum."""
         pairs = zip(grids, subarrays, strict=True)
-        models = np.array([sensor_model(grid, subarray.array) for grid, subarray in pairs])
-        baselines = Baselines(subarrays, grids, rig.speed_of_sound)
+        models = np.array(
+            [sensor_model(grid, own.array, rig.talker_heights) for grid, own in pairs]
+        )
+        baselines = Baselines(rig, subarrays, grids)
         return cls(rig, grids, models, baselines if baselines.rows else None)

@@ -2,7 +2,8 @@
 
 A measurement holds a kind, the array that it is from, an origin, three axes, the measured point
 along them, and the precision along each. A TDOA has the second array's origin in place of the
-first axis, and the difference in path length as its point.
+first axis, and the difference in path length as its point. On a moving rig, a measurement also holds
+how far the rig had gone since the source was first heard, and how far its heading may have drifted.
 """
 
 import numpy as np
@@ -12,17 +13,38 @@ from hearwhere.edge.features.grid import PLACE_SCALE_M, Grid, Kind
 from hearwhere.edge.fusion.numerics import covariation, weighted_sum
 from hearwhere.edge.jit import kernel
 
-KIND, ARRAY, ORIGIN, AXES, POINT, PRECISION, COLUMNS = 0, 1, 2, 5, 14, 17, 20
+KIND, ARRAY, ORIGIN, AXES, TRAVEL, POINT, PRECISION, HEADING_DRIFT, COLUMNS = (
+    0,
+    1,
+    2,
+    5,
+    14,
+    17,
+    20,
+    23,
+    24,
+)
 TDOA = -1
-PLACE, LINE = Kind.PLACE.value, Kind.LINE.value
+PLACE, LINE, FLAT = Kind.PLACE.value, Kind.LINE.value, Kind.FLAT.value
 
 DEGREES_OF_FREEDOM = 5  # errors have the tails of Student's t, so one wrong measurement cannot veto
+_LEVEL, _CLEARLY_BEHIND_M = 0.9, 0.05
 
 
-def sensor_model(grid: Grid, array: int = 0) -> Floats:
-    """A measurement from `grid` at a point of zeros, with a deviation of 1."""
-    fields = [grid.kind, array], grid.origin, grid.axes.ravel(), np.zeros(3), grid.acuity
-    return np.concatenate(fields)
+def sensor_model(grid: Grid, array: int = 0, heights: tuple[float, float] | None = None) -> Floats:
+    """A measurement on `grid` at a point of zeros, with a deviation of 1.
+
+    A flat board cannot tell its two sides apart. It takes its front, unless it lies level and
+    nearly all the `heights` of mouths are behind it.
+    """
+    model, axes = np.zeros(COLUMNS), grid.axes.copy()
+    if heights is not None and grid.kind == Kind.FLAT and abs(axes[2, 2]) > _LEVEL:
+        behind, ahead = np.sort(np.sign(axes[2, 2]) * (np.array(heights) - grid.origin[2]))
+        if behind < -_CLEARLY_BEHIND_M and ahead < -behind / 4:
+            axes[2] *= -1
+    model[KIND], model[ARRAY], model[ORIGIN:AXES] = grid.kind, array, grid.origin
+    model[AXES:TRAVEL], model[PRECISION:HEADING_DRIFT] = axes.ravel(), grid.acuity
+    return model
 
 
 @kernel

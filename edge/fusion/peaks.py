@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hearwhere.edge.conventions import STEP_SAMPLES, Floats, Ints, Records
-from hearwhere.edge.features.background import STEADY_SHARE, steadiness
+from hearwhere.edge.features.background import NO_BACKGROUND, STEADY_SHARE, Steady, steadiness
 from hearwhere.edge.features.grid import Grid, Kind
 from hearwhere.edge.fusion.numerics import distance
 from hearwhere.edge.jit import kernel
@@ -13,8 +13,8 @@ from hearwhere.edge.methods.base import SpatialSpectrum
 from hearwhere.edge.methods.error_model import TRAITS, ErrorModel, judge
 
 MAX_PEAKS = 4
-_CELLS, _CELLS_A_STEP = 512, 32
-_WORTH_DOUBTING = 0.3  # a peak's chance
+CELLS, _CELLS_A_STEP = 512, 32
+_WORTH_DOUBTING = 0.25  # a peak's chance
 _WEAKEST = 0.06  # of the strongest peak's height
 _NOTHING, _CENTRE = np.zeros(0, np.int64), np.zeros(3)
 
@@ -24,28 +24,31 @@ PEAK = np.dtype(
         ("point", "f8", 3),  # in its grid's coordinates
         ("sigma", "f8"),
         ("chance", "f8"),  # that it is a source, and not an echo or noise; 0 in an unused entry
-        ("signature", "f4", _CELLS),  # unit vector: where in time and frequency its spectrum lay
-        ("has_signature", "?"),
+        ("background", "f8"),  # the share of the steady background that comes from there
+        ("detection", "i4"),  # the peaks of one source share this number; -1 in those of none
+        ("leads", "?"),  # it is the surest peak of its detection
     ],
     align=True,
 )
 
 
 class PeakFinder:
-    """Fills `peaks`, which has `MAX_PEAKS` entries, with one subarray's strongest first."""
+    """Fills `peaks`, which has `MAX_PEAKS` entries, with one subarray's strongest first.
 
-    def __init__(self, grid: Grid, errors: ErrorModel, peaks: Records) -> None:
-        self._constants = (grid.points, grid.neighbours, _facts(grid), *errors.layers, peaks)
-        self._points, self._chances = peaks["point"], peaks["chance"]
+    A peak's row of `signatures` is a unit vector that says where in time and frequency its support
+    lay, or zeros if the method cannot tell.
+    """
+
+    def __init__(self, grid: Grid, errors: ErrorModel, peaks: Records, signatures: Floats) -> None:
+        self._constants = grid.points, grid.neighbours, _facts(grid), *errors.layers
+        self._outputs = peaks, signatures
 
     def __call__(self, spectrum: SpatialSpectrum, steps: int = 1) -> Floats:
-        """What each row of spectrum, gathered over `steps`, gave each peak found: (peak, row)."""
+        """What each row of a spectrum, gathered over `steps`, gave each peak: (peak, row)."""
         bands = _NOTHING if spectrum.bands is None else spectrum.bands
         times = _NOTHING if spectrum.times is None else spectrum.times
-        shares = _find(spectrum.scores, bands, times, steps, *self._constants)
-        if steps == 1 and spectrum.background is not None:
-            _drop_rattles(bands, shares, self._points, self._chances, *spectrum.background)
-        return shares
+        steady = spectrum.background or NO_BACKGROUND
+        return _find(spectrum.scores, bands, times, steps, *self._constants, steady, *self._outputs)
 
 
 class Peak(NamedTuple):
@@ -61,11 +64,10 @@ class Peak(NamedTuple):
 def find_peaks(grid: Grid, spectrum: SpatialSpectrum, errors: ErrorModel, steps: int) -> list[Peak]:
     """The peaks of spectrum gathered over `steps`, strongest first."""
     peaks = np.zeros(MAX_PEAKS, PEAK)
+    finder = PeakFinder(grid, errors, peaks, np.zeros((MAX_PEAKS, CELLS), np.float32))
     return [
         Peak(peak["point"], peak["sigma"], peak["chance"], spectrum, shares)
-        for shares, peak in zip(
-            PeakFinder(grid, errors, peaks)(spectrum, steps), peaks, strict=False
-        )
+        for shares, peak in zip(finder(spectrum, steps), peaks, strict=False)
     ]
 
 
@@ -95,22 +97,34 @@ def _find(
     first: Floats,
     second: Floats,
     third: Floats,
+    steady: Steady,
     peaks: Records,
+    signatures: Floats,
 ) -> Floats:
-    found, traits, shares, signatures = _describe(
-        scores, bands, times, steps, points, neighbours, facts
-    )
+    found, traits, shares, cells = _describe(scores, bands, times, steps, points, neighbours, facts)
     for peak in peaks:
-        peak.chance = 0
+        peak.chance = peak.background = 0
     for rank in range(len(found)):
         peak = peaks[rank]
         peak.chance, peak.sigma, stretch = judge(traits[rank], first, second, third)
-        peak.has_signature = bands.size > 0
         for axis in range(3):
             peak.point[axis] = found[rank, axis] * stretch
-        for cell in range(_CELLS):
-            peak.signature[cell] = signatures[rank, cell]
+        for cell in range(CELLS):
+            signatures[rank, cell] = cells[rank, cell]
+        if peak.chance > _WORTH_DOUBTING:
+            peak.background = steadiness(steady, peak.point[:])
+            if peak.background > STEADY_SHARE and steps == 1:
+                peak.chance *= not _is_rattle(shares[rank], bands, steady.at_floor)
     return shares
+
+
+@kernel
+def _is_rattle(shares: Floats, bands: Ints, at_floor: Floats) -> bool:
+    """A machine's ticks are onsets too, but most lie in bands that stay near the noise floor."""
+    quiet = 0.0
+    for row in range(bands.size):
+        quiet += shares[row] * (at_floor[bands[row]] - 0.5)
+    return quiet > 0
 
 
 @kernel
@@ -127,7 +141,7 @@ def _describe(
     rows, size = scores.shape
     found, traits = np.zeros((MAX_PEAKS, 3)), np.zeros((MAX_PEAKS, len(TRAITS)), np.float32)
     shares = np.zeros((MAX_PEAKS, rows), np.float32)
-    signatures = np.zeros((MAX_PEAKS, _CELLS), np.float32)
+    signatures = np.zeros((MAX_PEAKS, CELLS), np.float32)
     best_votes, left = _row_maxima(scores), np.ones(rows, np.float32)
     total, strongest, count = np.empty(size, np.float32), 0.0, 0
     while count < MAX_PEAKS:
@@ -152,10 +166,10 @@ def _describe(
             left[row] *= max(np.float32(0), np.float32(1) - np.float32(1.5) * fit)
             if bands.size:
                 step = (times[row] - 1) // STEP_SAMPLES if times.size else 0
-                cell = (bands[row] // 2 + _CELLS_A_STEP * step) % _CELLS
+                cell = (bands[row] // 2 + _CELLS_A_STEP * step) % CELLS
                 signatures[count, cell] += shares[count, row]
                 weighted_band += shares[count, row] * bands[row]
-        for cell in range(_CELLS):
+        for cell in range(CELLS):
             signatures[count, cell] = np.sqrt(signatures[count, cell] / np.float32(support))
         nearest = 2.0
         for other in range(count):
@@ -245,27 +259,3 @@ def _skews(
             share = mass * max(0.0, 1 - squared / 0.5**2)
             wide, wide_mass = wide + share * outward, wide_mass + share
     return 50 * near / near_mass, 20 * wide / wide_mass
-
-
-@kernel
-def _drop_rattles(
-    bands: Ints,
-    shares: Floats,
-    points: Floats,
-    chances: Floats,
-    covariance: Floats,
-    mean_power: Floats,
-    steps: Ints,
-    wavenumbers: Floats,
-    offsets_m: Floats,
-    at_floor: Floats,
-) -> None:
-    for peak in range(len(shares)):
-        if chances[peak] > _WORTH_DOUBTING:
-            quiet = 0.0
-            for row in range(bands.size):
-                quiet += shares[peak, row] * (at_floor[bands[row]] - 0.5)
-            if quiet > 0:
-                point = points[peak].copy()
-                share = steadiness(covariance, mean_power, steps, wavenumbers, offsets_m, point)
-                chances[peak] *= share <= STEADY_SHARE

@@ -21,6 +21,7 @@ from hearwhere.edge.fusion.measurements import (
     POINT,
     PRECISION,
     TDOA,
+    TRAVEL,
     likelihoods,
 )
 from hearwhere.edge.fusion.numerics import (
@@ -183,7 +184,8 @@ def _place(anchor: Floats, side: float, prior: Floats, cube: Floats) -> tuple[Fl
                 offsets[axis, n] = PLACE_SCALE_M * offset
             offsets[2, n] = prior[4] + cube[2, n] * (prior[5] - prior[4]) - anchor[ORIGIN + 2]
     else:
-        log_span = np.log(prior[7] / _NEAREST_M)
+        # A rig that has moved may have left the source far behind.
+        log_span = np.log((prior[7] + np.hypot(anchor[TRAVEL], anchor[TRAVEL + 1])) / _NEAREST_M)
         for n in range(SAMPLES):
             ranges[n] = _NEAREST_M * quick_exp(cube[2, n] * log_span)
         if anchor[KIND] == LINE:

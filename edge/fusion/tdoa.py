@@ -16,10 +16,9 @@ from hearwhere.edge.fusion.fix import Fix, Fixer, likeliest
 from hearwhere.edge.fusion.lags import FINE, LINK, choose_lags, correlation, with_lags
 from hearwhere.edge.jit import kernel
 from hearwhere.edge.methods.base import SpatialSpectrum
-from hearwhere.edge.rig.model import Subarray
+from hearwhere.edge.rig.model import Rig, Subarray
 
 _FRAME, _HOP, _BINS = 128, 64, 65
-_PLACEMENT_M = 0.02  # how wrong a rig file may be
 _RIGID_M = 0.002  # for two subarrays of one array
 _NARROWING = 3.0  # log of how much tighter a delay is than bearings
 _MAX_SPAN_M = 20.0
@@ -36,12 +35,12 @@ class Baselines:
 
     def __init__(
         self,
+        rig: Rig,
         subarrays: Sequence[Subarray],
         grids: Sequence[Grid],
-        speed_of_sound: float,
         reaches_m: Floats | None = None,
     ) -> None:
-        self.metres_a_sample = speed_of_sound / RATE_HZ
+        self.metres_a_sample = rig.speed_of_sound / RATE_HZ
         self.origins = np.array([grid.origin for grid in grids])
         self.devices = np.array([subarray.device for subarray in subarrays])
         self.offsets = [  # (mic, 3) in samples, along the grid's axes
@@ -57,7 +56,10 @@ class Baselines:
                 reach_m = 1.03 * span_m if reaches_m is None else reaches_m[a, b]
                 hops = int(reach_m / self.metres_a_sample / _HOP) + 2
                 rigid = subarrays[a].array == subarrays[b].array
-                placement_m = _RIGID_M if rigid else min(_PLACEMENT_M, 0.03 * span_m)
+                stds_m = (rig.arrays[subarrays[end].array].position_std_m for end in (a, b))
+                # Boards that are close together are measured against each other more finely.
+                stated_m = min(math.hypot(*stds_m) / math.sqrt(2), 0.03 * span_m)
+                placement_m = _RIGID_M if rigid else max(stated_m, _RIGID_M)
                 self.links[a, b] = self.links[b, a] = self.rows + hops, hops, span_m, placement_m
                 self.rows += 2 * hops + 1
 

@@ -16,6 +16,7 @@ from hearwhere.edge.inference.model_file import SHIPPED, ModelFile
 from hearwhere.edge.jit import kernel
 
 ERRORS_VERSION = 1
+SHIPPED_TRACKER = SHIPPED / "tracker.json"
 TRAITS = (
     "log_height",
     "contrast",
@@ -44,11 +45,18 @@ class ErrorModel:
     """Each layer is (input + 1, output), with its biases in the last row."""
 
     layers: tuple[Floats, Floats, Floats]
+    tracker: dict[str, float] | None = None  # its own parameters, if they were fitted to its peaks
+
+    def tracker_parameters(self) -> dict[str, float]:
+        """Its own, or else the shipped ones."""
+        shipped: dict[str, float] = orjson.loads(SHIPPED_TRACKER.read_bytes())["tracker"]
+        return self.tracker or shipped
 
     def to_json(self) -> dict[str, Any]:
         """The form in which it is stored."""
         layers = [layer.astype(np.float64).round(5).tolist() for layer in self.layers]
-        return {"version": ERRORS_VERSION, "layers": layers}
+        stored = {"version": ERRORS_VERSION, "layers": layers}
+        return stored if self.tracker is None else {**stored, "tracker": self.tracker}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any], origin: Path) -> "ErrorModel":
@@ -56,7 +64,7 @@ class ErrorModel:
         if stored.get("version") != ERRORS_VERSION:
             raise InputError(f"{origin}: its error model is of another version. Train it again.")
         first, second, third = (np.array(layer, np.float32) for layer in stored["layers"])
-        return cls((first, second, third))
+        return cls((first, second, third), stored.get("tracker"))
 
     @classmethod
     def untrained(cls) -> "ErrorModel":

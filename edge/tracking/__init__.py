@@ -1,1 +1,1 @@
-"""From spectrum to sources: peaks, fusion of arrays, tracks and the robot's pose."""
+"""From detections to tracks: motion, association, existence and identity."""

@@ -1,144 +1,210 @@
-"""Turning each step's detections into sources with lasting ids."""
+"""Tracking's stage: each step's detections in, and sources with lasting ids out."""
 
+from collections.abc import Mapping
 from operator import attrgetter
 
 import numpy as np
 
-from hearwhere.edge.conventions import STEP_S, STEP_SAMPLES, Floats, Record
+from hearwhere.edge.conventions import STEP_S, STEP_SAMPLES, Bools, Floats, Ints, Record, Records
+from hearwhere.edge.features.background import STEADY_SHARE, steadiness
 from hearwhere.edge.fusion.detections import Detections
-from hearwhere.edge.fusion.fix import Fix, Fixer
+from hearwhere.edge.fusion.fix import Fixer
 from hearwhere.edge.fusion.layout import Layout
-from hearwhere.edge.fusion.pose import STILL, Motion, Pose
-from hearwhere.edge.fusion.sources import Describer, Source
+from hearwhere.edge.fusion.pose import STILL, Pose
+from hearwhere.edge.fusion.posterior import OUTSIDE, rig_prior
+from hearwhere.edge.fusion.sources import MAX_SOURCES, Describer, Source, rounded
 from hearwhere.edge.fusion.tdoa import Tdoas
-from hearwhere.edge.tracking import bearing_filter, lifecycle
-from hearwhere.edge.tracking.track import NEVER, TRACK, foresee
-from hearwhere.edge.tracking.viewpoints import Viewpoints, carry
+from hearwhere.edge.jit import kernel
+from hearwhere.edge.tracking import motion, odometry, table
+from hearwhere.edge.tracking.parameters import parameter_record
+from hearwhere.edge.tracking.track import (
+    ACTIVE_STEPS,
+    deviation,
+    existence,
+    measurements_of,
+    sees,
+)
+from hearwhere.edge.tracking.viewpoints import Viewpoints
 
-# A fix stands until a DOA has moved by this many deviations. Where delays set the point, bearings
-# matter less, and the fix is made anew every few steps of sound.
-_SLACK, _SLACK_WITH_DELAYS = 0.2, 0.8
-_DELAYS_EVERY = 5
-_DELAYS_KEPT = 0.85
-_NO_PLACES = np.zeros((3, 0)), np.zeros(0)
+# To save work, a fix stands until a DOA has moved by this many deviations. Where TDOAs set the
+# point, DOAs matter less, and the fix is made anew every few steps of sound.
+_SLACK, _SLACK_WITH_TDOAS = 0.2, 0.8
+_TDOAS_EVERY = 5
+# A sound that has become steady gives no more peaks, so the first seconds of a pause are checked.
+_STEADY_CHECKS = range(4, 40, 4)
 _CONFIDENCE = attrgetter("confidence")
 
 
 class Tracker:
     """Kernels keep the table of tracks. What only a new fix needs is in a `_Whereabouts`."""
 
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
+    def __init__(self, layout: Layout, parameters: Mapping[str, float]) -> None:
+        self._layout, self._parameters = layout, parameter_record(parameters)
         self._fixer, self._describer = Fixer(layout.rig), Describer(layout.rig)
-        self._table, self._counts = np.zeros(lifecycle.MAX_TRACKS, TRACK), np.zeros(4, np.int64)
-        self._tracks = list(self._table)
-        self._whereabouts: dict[float, _Whereabouts] = {}  # by serial, in the table's order
-        self._slack = _SLACK if layout.baselines is None else _SLACK_WITH_DELAYS
+        self._prior = rig_prior(layout.rig, outside=OUTSIDE)
+        self._table = table.empty_table()
+        self._tracks = list(self._table.live)
+        self._whereabouts: dict[int, _Whereabouts] = {}  # by id
+        self._slack = _SLACK if layout.baselines is None else _SLACK_WITH_TDOAS
         self._step = 0
         self._pose = STILL
 
-    def _rewire(self, layout: Layout) -> None:
-        for subarray, (old, new) in enumerate(zip(self._layout.grids, layout.grids, strict=True)):
-            if old.kind != new.kind or not np.allclose(old.axes, new.axes, atol=0.02):
-                self._table["heard_by"][:, subarray] = NEVER
-                self._table["foreseen"][:, subarray] = self._table["look_count"] = 0
-        self._layout = layout
-        for whereabouts in self._whereabouts.values():
-            whereabouts.layout, whereabouts.delays = layout, _tdoas(layout)
-
     def wait(self, nothing: Detections, steps: int) -> None:
         """Let steps pass unheard."""
-        for _ in range(min(steps, lifecycle.HELD_STEPS + 1)):
+        for _ in range(min(steps, table.REMEMBERED_STEPS + 1)):
             self.step(nothing, self._pose)
 
     def step(self, found: Detections, pose: Pose = STILL) -> list[Source]:
         """The sources after a step's detections, most confident first."""
         if found.layout is not self._layout:
-            self._rewire(found.layout)
+            self._take_layout(found.layout)
         before, self._pose = self._pose, pose
-        if not (len(found.groups) or self._whereabouts):
-            return []
         self._step += 1
         # The first pose names the frame; it is no movement.
-        moving = before is not STILL and pose != before
-        if moving:
-            motion = pose.motion_since(before)
-            for track, whereabouts in zip(self._tracks, self._whereabouts.values(), strict=False):
-                whereabouts.move(track, motion)
-        table, counts, models = self._table, self._counts, found.layout.models
-        asking = lifecycle.advance(
-            table, counts, found.groups, len(found.groups), found.peaks, models
-        )
-        for row in range(asking.bit_length()):
-            if asking >> row & 1:
-                self._tracks[row]["background"] = found.is_background(_points(self._tracks[row]))
-        rows = lifecycle.settle(table, counts, models, self._slack, moving).tolist()
-        return self._report(found, rows, pose is not before and (moving or before is STILL))
+        if before is not STILL and pose != before:
+            self._move(before)
+        slack = self._slack if pose == before else 0.0
+        heard = found.peaks, found.listening, found.layout.models
+        rows = _step(*self._table, *heard, self._parameters, slack)
+        return self._sources(found, rows.tolist())
 
-    def _report(self, found: Detections, rows: list[list[float]], new_pose: bool) -> list[Source]:
-        sources, known, step = [], self._whereabouts, self._step
-        self._whereabouts = kept = {}
-        for row, (serial, id_, active, confidence, detection, renewed) in enumerate(rows):
-            own = kept[serial] = known.get(serial) or _Whereabouts(found.layout, step)
-            if own.delays is not None:
-                renewed = own.correlate(found, int(detection), step) * id_ or renewed
-            if renewed or (new_pose and id_):
-                own.locate(self._fixer, self._describer, self._tracks[row], step, self._pose)
+    def _take_layout(self, layout: Layout) -> None:
+        """A subarray that lost or regained microphones may measure along other axes."""
+        for subarray, (old, new) in enumerate(zip(self._layout.grids, layout.grids, strict=True)):
+            if old.kind != new.kind or not np.allclose(old.axes, new.axes, atol=0.02):
+                self._table.live["visibility"][:, subarray] = 0
+                self._table.memory["visibility"][:, subarray] = 0
+        self._layout = layout
+        for whereabouts in self._whereabouts.values():
+            whereabouts.restart_tdoas(layout)
+
+    def _move(self, before: Pose) -> None:
+        moved, (live, memory, counts) = self._pose.motion_since(before), self._table
+        for tracks in (live[: counts[table.LIVE]], memory[: counts[table.REMEMBERED]]):
+            odometry.carry(tracks, moved, self._layout.models, self._prior, self._parameters)
+        for whereabouts in self._whereabouts.values():
+            whereabouts.viewpoints.move(moved)
+            whereabouts.restart_tdoas(self._layout)
+
+    def _sources(self, found: Detections, rows: list[list[float]]) -> list[Source]:
+        sources, known, self._whereabouts = [], self._whereabouts, {}
+        for row, id_, silence, confidence, stale in rows:
+            track, number = self._tracks[int(row)], int(id_)
+            if silence in _STEADY_CHECKS and _is_background(found, track):
+                table.discard(track)
+                continue
+            own = self._whereabouts[number] = known.get(number) or _Whereabouts(found.layout)
+            if own.tdoas is not None and silence == 0:
+                own.correlate(found, track, self._step)
+                stale = stale or self._step - own.located >= _TDOAS_EVERY
+            if stale:
+                self._locate(track, own, int(silence))
             if own.numbers:
-                sources.append(
-                    self._describer.source(int(id_), active > 0, confidence, own.numbers)
-                )
-        sources.sort(key=_CONFIDENCE, reverse=True)  # which puts the active ones first
-        return sources
+                active = silence <= ACTIVE_STEPS
+                sources.append(self._describer.source(number, active, confidence, own.numbers))
+        sources.sort(key=_CONFIDENCE, reverse=True)
+        return sources[:MAX_SOURCES]
 
-
-def _points(track: Record) -> dict[int, Floats]:
-    heard = (subarray for subarray, step in enumerate(track["heard_by"].tolist()) if step != NEVER)
-    return {subarray: bearing_filter.estimate(track["filters"][subarray])[0] for subarray in heard}
-
-
-def _tdoas(layout: Layout) -> Tdoas | None:
-    return None if layout.baselines is None else Tdoas(layout.baselines)
+    def _locate(self, track: Record, own: "_Whereabouts", silence: int) -> None:
+        pose = self._pose
+        doas = measurements_of(track, self._layout.models, self._parameters)
+        fresh = silence == 0 and pose.yaw_std < 0.02 and pose.place_std < 0.03
+        fix, measurements = own.viewpoints.locate(self._fixer, doas, fresh)
+        if fix is not None and own.tdoas is not None:
+            blur_m = 1.5 * _pace(track) + 0.1 * silence * STEP_S
+            fix = own.tdoas.refine(self._fixer, measurements, fix, blur_m)
+        if fix is not None and pose is not STILL:
+            odometry.keep_places(track, fix.places, fix.weights)
+        own.numbers = [] if fix is None else self._describer.numbers(fix, doas, pose)
+        own.located, track["hidden"] = self._step, not own.numbers
 
 
 class _Whereabouts:
-    """A track's fix, and what it rests on beside the track's own measurements."""
+    """A track's last fix, and what a fix rests on beside the track's own DOAs."""
 
-    def __init__(self, layout: Layout, step: int) -> None:
-        self.layout, self.delays = layout, _tdoas(layout)
+    def __init__(self, layout: Layout) -> None:
         self.numbers: list[float] = []  # as the describer gives them, while it is reported
-        self._fix: Fix | None = None
-        self._viewpoints = Viewpoints()
-        self._updated = self._located = step
+        self.viewpoints = Viewpoints()
+        self.located = self._correlated = 0  # steps
+        self.restart_tdoas(layout)
 
-    def move(self, track: Record, motion: Motion) -> None:
-        if self._fix is not None:
-            self._viewpoints.move(motion)
-            places = carry(track, self.layout.models, self._fix.places, self._fix.weights, motion)
-            self._fix, self.delays = self._fix._replace(places=places), _tdoas(self.layout)
+    def restart_tdoas(self, layout: Layout) -> None:
+        self.tdoas = None if layout.baselines is None else Tdoas(layout.baselines)
 
-    def correlate(self, found: Detections, detection: int, step: int) -> bool:
-        """Add the step's sound to the delays; whether they call for a new fix."""
-        if detection >= 0 and self.delays is not None:
-            keep = _DELAYS_KEPT if step - self._updated < 32 else 0.3
-            found.correlate(self.delays, detection, step * STEP_SAMPLES, keep)
-            self._updated = step
-        return detection >= 0 and step - self._located >= _DELAYS_EVERY
+    def correlate(self, found: Detections, track: Record, step: int) -> None:
+        """Add the step's sound to the TDOAs. After two seconds' pause, the old counts for little."""
+        assert self.tdoas is not None
+        keep = 0.85 if step - self._correlated < 32 else 0.3
+        found.correlate(self.tdoas, track["ranks"], step * STEP_SAMPLES, keep)
+        self._correlated = step
 
-    def locate(
-        self, fixer: Fixer, describer: Describer, track: Record, step: int, pose: Pose
-    ) -> None:
-        layout, own = self.layout, track["measurements"][: track["look_count"]]
-        silence = step - int(track["heard"])
-        fresh = silence == 0 and pose.yaw_std < 0.02 and pose.place_std < 0.03
-        fix, measurements = self._viewpoints.locate(fixer, own, fresh)
-        self.numbers = []
-        if fix is not None and track["id"]:
-            if self.delays is not None:
-                blur_m = 1.5 * track["pace"] + 0.1 * silence * STEP_S
-                fix = self.delays.refine(fixer, measurements, fix, blur_m)
-            self.numbers = describer.numbers(fix, own, pose)
-        track["reported"] = bool(self.numbers)
-        if len(layout.models) > 1:
-            foresee(track, layout.models, *(_NO_PLACES if fix is None else fix[1:]))
-        self._fix, self._located = fix, step
+
+def _is_background(found: Detections, track: Record) -> bool:
+    """Whether the steady background comes from the track's directions, on average."""
+    shares = [
+        steadiness(spectrum.background, track["estimates"][subarray, : motion.RATE])
+        for subarray, spectrum in found.spectra.items()
+        if spectrum.background is not None and sees(track, subarray)
+    ]
+    return sum(shares) > STEADY_SHARE * len(shares)
+
+
+@kernel
+def _step(
+    live: Records,
+    memory: Records,
+    counts: Ints,
+    peaks: Records,
+    listening: Bools,
+    sensors: Floats,
+    parameters: Record,
+    slack: float,
+) -> Floats:
+    """For each track with an id: its row, id, silence, existence, and whether its fix is stale."""
+    table.advance(live, memory, counts, peaks, listening, sensors, parameters)
+    rows, count = np.empty((counts[table.LIVE], 5)), 0
+    for row in range(len(rows)):
+        track, out = live[row], rows[count]
+        if track.id:
+            out[0], out[1], out[2], out[3] = (
+                row,
+                track.id,
+                track.silence,
+                rounded(existence(track), 1e3),
+            )
+            out[4] = _fix_is_stale(track, len(sensors), slack, parameters)
+            count += 1
+    return rows[:count]
+
+
+@kernel
+def _fix_is_stale(track: Record, subarrays: int, slack: float, parameters: Record) -> bool:
+    """Whether a DOA or its deviation has changed by `slack` deviations. If so, they are noted."""
+    stale = slack == 0
+    for subarray in range(subarrays):
+        noted, sigma = track.fixed_from[subarray], deviation(track, subarray, parameters)
+        if sees(track, subarray):
+            squared = (sigma - noted[3]) ** 2
+            for axis in range(3):
+                squared += (track.estimates[subarray, axis] - noted[axis]) ** 2
+            stale |= squared > (slack * sigma) ** 2
+        else:
+            stale |= noted[3] > 0
+    if stale:
+        for subarray in range(subarrays):
+            noted = track.fixed_from[subarray]
+            for axis in range(3):
+                noted[axis] = track.estimates[subarray, axis]
+            noted[3] = deviation(track, subarray, parameters) * sees(track, subarray)
+    return stale
+
+
+@kernel
+def _pace(track: Record) -> float:
+    """The fastest rate of any of its DOAs."""
+    fastest = 0.0
+    for subarray in range(len(track.visibility)):
+        if sees(track, subarray):
+            rate = track.estimates[subarray, motion.RATE : motion.P_DOA]
+            fastest = max(fastest, np.sqrt(np.sum(rate**2)))
+    return fastest

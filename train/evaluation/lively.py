@@ -20,7 +20,7 @@ Course = Callable[[float], float]  # time to azimuth in degrees
 def lively_families(material: Material) -> list[Family]:
     """Each scene on the line and the ReSpeaker, unless it needs all directions."""
     both, ring = tuple(BOARDS), ("respeaker",)
-    scenes = {
+    scenes: dict[str, tuple[Callable[..., dict[str, Take]], int, tuple[str, ...]]] = {
         "sway": (functools.partial(_moving, _sway), 6, both),
         "dart": (functools.partial(_moving, _dart), 6, both),
         "circle": (functools.partial(_moving, _circle), 6, ring),

@@ -99,7 +99,7 @@ def _score_identities(
             strays += [
                 gap_deg(source["azimuth_deg"], label.azimuth_deg)
                 for line in lines
-                if silent[0] < line["t"] < silent[1]
+                if silent[0] < line["t"] < silent[1] and "pose" not in line
                 for source in line["sources"]
                 if source["id"] == id_
             ]

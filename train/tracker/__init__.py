@@ -1,0 +1,1 @@
+"""Fitting the tracker's parameters to simulated scenes."""
