@@ -4,7 +4,7 @@ import numpy as np
 import soundfile
 import tomli_w
 
-from hearwhere.edge.rig.load import build_rig
+from hearwhere.edge.rig.load import build_rig, rotation
 
 RATE = 16_000
 LINE = {"ula": {"count": 4, "spacing": 0.04}}
@@ -59,6 +59,29 @@ def record(tables, *sounds, rate=RATE):
     audio = np.zeros((rig.width, heard.shape[1]))
     audio[rig.columns] = heard + hiss(heard.shape)
     return audio
+
+
+def moving(signal, place_at, mics_at, hop_s=0.125):
+    """Cross-fades between standing scenes, one every `hop_s`."""
+    time, heard = np.arange(len(signal)) / RATE, 0
+    for moment in np.arange(0, time[-1] + hop_s, hop_s):
+        share = np.maximum(1 - np.abs(time - moment) / hop_s, 0)
+        first, last = np.flatnonzero(share)[[0, -1]] if share.any() else (0, 0)
+        piece = np.pad((signal * share)[first:last], (0, 400))
+        echo = propagate(piece, place_at(moment), mics_at(moment))[:, : len(signal) - first]
+        heard = heard + np.pad(echo, ((0, 0), (first, len(signal) - first - echo.shape[1])))
+    return heard + hiss(heard.shape)
+
+
+def drive(pose_at, place, seconds, tables):
+    mics = build_rig(tables).mics
+
+    def mics_at(time):
+        x, y, yaw_deg = pose_at(time)
+        return mics @ rotation(yaw_deg).T + [x, y, 0]
+
+    poses = [(time, *pose_at(time)) for time in np.arange(0, seconds + 0.2, 0.1)]
+    return moving(syllables(seconds), lambda t: place, mics_at), poses
 
 
 def save_rig(folder, tables, name="rig.toml"):

@@ -9,9 +9,10 @@ from physics import (
     RATE,
     SQUARE,
     at,
+    drive,
     gap,
     hiss,
-    propagate,
+    moving,
     record,
     save_audio,
     save_rig,
@@ -20,7 +21,7 @@ from physics import (
 
 from hearwhere.edge.api import Hearing
 from hearwhere.edge.demo.replay import FOLDER
-from hearwhere.edge.rig.load import build_rig, rotation
+from hearwhere.edge.rig.load import build_rig
 
 BOARD, ONE_LINE = {"array": [SQUARE]}, {"array": [LINE]}
 
@@ -37,18 +38,6 @@ def fan(seconds, start=0.0):
     return hiss(round(seconds * RATE), 0.02, seed=7) * (
         np.arange(round(seconds * RATE)) >= start * RATE
     )
-
-
-def moving(signal, place_at, mics_at):
-    """Cross-fades between standing scenes, eight a second."""
-    time, heard = np.arange(len(signal)) / RATE, 0
-    for moment in np.arange(0, time[-1] + 0.125, 0.125):
-        share = np.maximum(1 - np.abs(time - moment) / 0.125, 0)
-        first, last = np.flatnonzero(share)[[0, -1]] if share.any() else (0, 0)
-        piece = np.pad((signal * share)[first:last], (0, 400))
-        echo = propagate(piece, place_at(moment), mics_at(moment))[:, : len(signal) - first]
-        heard = heard + np.pad(echo, ((0, 0), (first, len(signal) - first - echo.shape[1])))
-    return heard + hiss(heard.shape)
 
 
 def test_four_talkers_at_once():
@@ -155,19 +144,8 @@ def test_the_robot_ignores_its_own_voice_but_not_someone_who_talks_over_it():
     assert not any(near(step, 180, 20) for step in steps) and near(steps[-1], 45)
 
 
-def drive(pose_at, place, seconds, tables=ONE_LINE):
-    mics = build_rig(tables).mics
-
-    def mics_at(time):
-        x, y, yaw_deg = pose_at(time)
-        return mics @ rotation(yaw_deg).T + [x, y, 0]
-
-    poses = [(time, *pose_at(time)) for time in np.arange(0, seconds + 0.2, 0.1)]
-    return moving(syllables(seconds), lambda t: place, mics_at), poses
-
-
 def test_turning_settles_the_side_and_the_track_holds_still():
-    audio, poses = drive(lambda t: (0, 0, 170 + 30 * max(t - 1, 0)), at(20), 6)
+    audio, poses = drive(lambda t: (0, 0, 170 + 30 * max(t - 1, 0)), at(20), 6, ONE_LINE)
     steps = follow(ONE_LINE, audio, poses)
     assert gap(steps[12].sources[0].mirror_deg, 20) < 3
     for step in steps[40:]:
@@ -177,7 +155,9 @@ def test_turning_settles_the_side_and_the_track_holds_still():
 
 
 def test_driving_gives_a_position_from_one_array(tmp_path):
-    audio, poses = drive(lambda t: (0.4 * t, 0, 20 * np.sin(t)), np.array([2.0, 1.5, 0]), 8)
+    audio, poses = drive(
+        lambda t: (0.4 * t, 0, 20 * np.sin(t)), np.array([2.0, 1.5, 0]), 8, ONE_LINE
+    )
     rows = [
         "Yaw_deg;t;x;y;battery",
         *(f"{a:.3f};{t:.1f};{x:.3f};{y};12" for t, x, y, a in poses[::-3]),

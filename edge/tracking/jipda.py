@@ -230,7 +230,7 @@ def _follow(
         own = sounding * given[SOUNDING, rank]
         elsewhere = own * grouped / (expected + grouped + 1e-300)
         weight = own - elsewhere + echo * given[ECHO, rank]
-        weights[rank], regrouped = weight * (weight > NEGLIGIBLE), regrouped + elsewhere
+        weights[rank], regrouped = weight * (weight > NEGLIGIBLE**2), regrouped + elsewhere
         if elsewhere > strongest_weight:
             strongest, strongest_weight = rank, elsewhere
     # A subarray often misses a source that its filter still follows, so a miss does not count.

@@ -15,6 +15,7 @@ from hearwhere.train.cli.phase_cnn import phase_cnn
 from hearwhere.train.cli.reproduce_fsgcc import reproduce_fsgcc
 from hearwhere.train.cli.reproduce_sslide import reproduce_sslide
 from hearwhere.train.cli.sslide import sslide
+from hearwhere.train.cli.tracker import tracker
 
 reproduce = click.Group(
     "reproduce", [reproduce_sslide, reproduce_fsgcc], help="Rerun a paper's experiments."
@@ -28,6 +29,7 @@ COMMANDS = [
     phase_cnn,
     reproduce,
     sslide,
+    tracker,
 ]
 
 
@@ -35,7 +37,7 @@ COMMANDS = [
 @click.version_option(package_name="hearwhere")
 def edge_train() -> None:
     """Simulate, fit, quantize and evaluate. Run a command again to resume it."""
-    for package in ("torch", "pyroomacoustics", "joblib", "tqdm"):
+    for package in ("torch", "pyroomacoustics", "cma", "joblib", "tqdm"):
         if importlib.util.find_spec(package) is None:
             raise HearwhereError(
                 f"edge-train needs {package}. Run `pip install '.[train]'` in the hearwhere folder."

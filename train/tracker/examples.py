@@ -15,7 +15,7 @@ from hearwhere.edge.rig.model import Rig
 from hearwhere.train.evaluation.labels import MACHINE, Label, LabelledSet, read_labels
 from hearwhere.train.evaluation.stage import around
 
-_LONGEST_S = 90.0
+_LONGEST_S = 42.0  # after that, the suite's long recordings hold little but silence
 _UNLABELLED_RANGE_M = 2.0
 _NUDGE_M = 1e-3
 
