@@ -71,7 +71,7 @@ def observe_speech(
     times_s = np.array([(np.mean(span) + 0.5) * _PIECE_STEPS * STEP_S for span in spans])
     found = empty_observations("speech", rig, times_s, _CANDIDATES)
     reaches_m, pairs = _reaches_m(rig, grids), subarray_pairs(rig)
-    baselines = Baselines(rig.subarrays, grids, rig.speed_of_sound, reaches_m)
+    baselines = Baselines(rig, rig.subarrays, grids, reaches_m)
     for sound, stretch in enumerate(stretches):
         for subarray, peak in stretch.items():
             seen = grids[subarray].acuity > 0
