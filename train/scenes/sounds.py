@@ -45,23 +45,14 @@ def tone(rng: np.random.Generator, count: int, pitch_hz: float, harmonics: int) 
 
 
 def machine(rng: np.random.Generator, count: int, noises: Corpus) -> Floats:
-    """A fan or motor: hiss with a whine that wanders and throbs, or a recording from `noises`."""
+    """A fan or motor: hiss with a whine that wanders and throbs, or a recording as it is."""
     if noises.files and rng.random() < 0.4:
-        recording = noises.excerpt(rng, count / RATE_HZ)
-        levels = np.diff(recording, prepend=0)[: count // 1024 * 1024].reshape(-1, 1024).std(axis=1)
-        return recording if levels.max() < 1.6 * levels.min() else steady(rng, recording)
+        return noises.excerpt(rng, count / RATE_HZ)
     pitch_hz, time = np.exp(rng.uniform(np.log(50), np.log(1500))), np.arange(count) / RATE_HZ
     whine = tone(rng, count, pitch_hz, int(rng.integers(1, 12))) * gain(rng.uniform(-20, 8))
     wander = rng.uniform(0, 0.15) * np.sin(2 * np.pi * rng.uniform(0.1, 1.5) * time)
     throb = rng.uniform(0, 0.5) ** 2 * np.sin(2 * np.pi * rng.uniform(10, 120) * time)
     return unit((hiss(rng, count) + whine) * (1 + wander + throb))
-
-
-def steady(rng: np.random.Generator, recording: Floats) -> Floats:
-    """The same spectrum with random phase, which spreads any clatter or voice evenly in time."""
-    magnitudes = np.abs(scipy.fft.rfft(recording))
-    phases = np.exp(2j * np.pi * rng.random(len(magnitudes)))
-    return unit(scipy.fft.irfft(magnitudes * phases, len(recording)))
 
 
 def clap(rng: np.random.Generator, count: int) -> Floats:
