@@ -41,9 +41,9 @@ def stamped(spectrum: SpatialSpectrum, step: int) -> SpatialSpectrum:
 
 def joined(several: list[SpatialSpectrum]) -> SpatialSpectrum:
     """The rows of several spectrum."""
-    fields = zip(*((v.scores, v.bands, v.times, v.spectra) for v in several), strict=True)
-    scores, bands, times, spectra = (
+    fields = zip(*((v.scores, v.bands, v.times, v.spectra, v.voices) for v in several), strict=True)
+    scores, bands, times, spectra, voices = (
         None if field[0] is None else np.concatenate(field) for field in fields
     )
     assert scores is not None
-    return SpatialSpectrum(scores, bands, times, spectra, several[-1].background)
+    return SpatialSpectrum(scores, bands, times, spectra, several[-1].background, voices)

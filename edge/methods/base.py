@@ -30,6 +30,7 @@ class SpatialSpectrum:
     times: Ints | None = None  # (row,) int64 sample at which the frame ends, within the step
     spectra: Complexes | None = None  # (row, mic) complex64
     background: Steady | None = None  # from a method that learns it
+    voices: Floats | None = None  # (row,) float32 probability of a voice, if the method can tell
 
     def only(self, rows: Ints) -> "SpatialSpectrum":
         """A copy of some rows."""
@@ -39,6 +40,7 @@ class SpatialSpectrum:
             None if self.times is None else self.times[rows],
             None if self.spectra is None else self.spectra[rows],
             self.background,
+            None if self.voices is None else self.voices[rows],
         )
 
 
