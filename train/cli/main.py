@@ -14,6 +14,7 @@ from hearwhere.train.cli.fsgcc_cnn import fsgcc_cnn
 from hearwhere.train.cli.phase_cnn import phase_cnn
 from hearwhere.train.cli.reproduce_fsgcc import reproduce_fsgcc
 from hearwhere.train.cli.reproduce_sslide import reproduce_sslide
+from hearwhere.train.cli.sounds import sounds
 from hearwhere.train.cli.sslide import sslide
 from hearwhere.train.cli.tracker import tracker
 
@@ -28,6 +29,7 @@ COMMANDS = [
     fsgcc_cnn,
     phase_cnn,
     reproduce,
+    sounds,
     sslide,
     tracker,
 ]

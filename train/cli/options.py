@@ -8,6 +8,7 @@ speech_option = click.option(
     "--speech", type=PATH, required=True, help="A folder of speech files named SPEAKER-anything."
 )
 noise_option = click.option("--noise", type=PATH, help="A folder of noise recordings.")
+sounds_option = click.option("--sounds", type=PATH, help="A folder made by `edge-train sounds`.")
 work_option = click.option(
     "--work", type=PATH, default="runs", help="For scenes, checkpoints and results."
 )

@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal
@@ -28,16 +28,45 @@ class Corpus:
 
     def excerpt(self, rng: np.random.Generator, seconds: float, rate_hz: int = RATE_HZ) -> Floats:
         """Part of one file that is not a pause, at unit RMS. A short file is repeated."""
-        audio, count = (
-            _read(self.files[rng.integers(len(self.files))], rate_hz),
-            round(seconds * rate_hz),
-        )
-        audio = np.resize(audio, max(len(audio), count))
+        audio, count = self.whole(rng, rate_hz), round(seconds * rate_hz)
+        audio = np.resize(audio, count) if len(audio) < count else audio
         starts = rng.integers(len(audio) - count + 1, size=8)
         excerpts = [audio[start : start + count] for start in starts]
         typical = audio.std()
         chosen = next((e for e in excerpts if e.std() > 0.5 * typical), max(excerpts, key=np.std))
         return np.asarray(chosen / (chosen.std() + 1e-12))
+
+    def whole(self, rng: np.random.Generator, rate_hz: int = RATE_HZ) -> Floats:
+        """One file, which must not be changed."""
+        return _cached_audio(self.files[rng.integers(len(self.files))], rate_hz)
+
+
+@dataclass(frozen=True)
+class Library:
+    """Recordings by kind, beside the speech and the noise. Scenes synthesize what is missing."""
+
+    music: Corpus = Corpus(())
+    animal: Corpus = Corpus(())
+    impact: Corpus = Corpus(())
+    machine: Corpus = Corpus(())
+    voice: Corpus = Corpus(())
+
+
+NO_LIBRARY = Library()
+
+
+def sound_library(folder: Path | None, split: Split) -> Library:
+    """The files in FOLDER/SPLIT/KIND, as `edge-train sounds` leaves them."""
+    if folder is None:
+        return NO_LIBRARY
+    kinds = [field.name for field in fields(Library)]
+    found = [kind for kind in kinds if (folder / split / kind).is_dir()]
+    if not found:
+        raise InputError(
+            f"{folder / split}: it has none of the folders {', '.join(kinds)}. "
+            f"Make them with `edge-train sounds {folder}`."
+        )
+    return Library(**{kind: Corpus(tuple(_audio_files(folder / split / kind))) for kind in found})
 
 
 def speech_corpus(folder: Path, split: Split) -> Corpus:
@@ -77,11 +106,14 @@ def _audio_files(folder: Path) -> list[Path]:
     return [file.resolve() for file in files]
 
 
-@lru_cache(maxsize=256)
-def _read(file: Path, rate_hz: int) -> Floats:
+def read_audio(file: Path, rate_hz: int) -> Floats:
+    """The first minute of the first channel."""
     try:
         with soundfile.SoundFile(file) as sound:
             audio = sound.read(_LONGEST_S * sound.samplerate, "float32", always_2d=True)[:, 0]
             return np.asarray(soxr.resample(audio - audio.mean(), sound.samplerate, rate_hz))
     except soundfile.LibsndfileError as error:
         raise InputError(f"{file}: {error.error_string} Remove or replace it.") from error
+
+
+_cached_audio = lru_cache(maxsize=1024)(read_audio)

@@ -27,7 +27,7 @@ _PAUSE_S = 0.3
 def write_demo(folder: Path) -> None:
     """Write recording.flac and truth.csv, for the demo's rig."""
     rng, mics = np.random.default_rng(0), load_rig(FOLDER / "rig.toml").mics
-    voices = [_speak(voice, words) for voice, words, _ in _SCRIPT]
+    voices = [speak(voice, words) for voice, words, _ in _SCRIPT]
     pause = round(_PAUSE_S * RATE_HZ)
     count, start = sum(len(voice) + pause for voice in voices) + pause, pause
     audio, rows = np.zeros((len(mics), count), np.float32), ["start,end,x,y"]
@@ -43,7 +43,8 @@ def write_demo(folder: Path) -> None:
     (folder / "truth.csv").write_text("\n".join(rows) + "\n", encoding="utf-8")
 
 
-def _speak(voice: str, words: str) -> Floats:
+def speak(voice: str, words: str) -> Floats:
+    """`words` in one of the voices of espeak-ng."""
     try:
         done = subprocess.run(
             ["espeak-ng", "-v", voice, "--stdout", words], capture_output=True, check=True
