@@ -13,8 +13,8 @@ from hearwhere.edge.methods.base import Method
 from hearwhere.edge.rig.model import Rig
 from hearwhere.edge.tracking.poses import PoseTrack
 from hearwhere.edge.tracking.tracker import Tracker
+from hearwhere.edge.voices.floor import Floor
 
-_FORGETTING_STEPS = 1000  # longer than any track is held or remembered
 _CLOCK_STEP_S = 0.25  # no drift or realignment moves Unix time this far against `t` at once
 
 
@@ -52,6 +52,7 @@ class Step:
     faults: dict[str, dict[str, str]]  # array, then microphone, to why it is left out
     health: Health
     pose: Pose | None  # the rig in the fixed frame that `sources` use; None if they use its own
+    speaker: int | None = None  # the id of the voice to attend to
     if TYPE_CHECKING:  # an attribute, but no field, so that `asdict` gives plain data
         evidence: Evidence = field(init=False)
 
@@ -62,7 +63,7 @@ class Localizer:
     def __init__(self, rig: Rig, method: Method, keep_steady: bool = False) -> None:
         self._detector = Detector(rig, method, keep_steady)
         self._tracker = Tracker(self._detector.layout, method.errors.tracker_parameters())
-        self._poses = PoseTrack()
+        self._poses, self._floor = PoseTrack(), Floor()
         self._evidence = Evidence()  # one for all steps, so that keeping steps keeps no audio
         self._samples = 0
         self._unix_start: float | None = None
@@ -80,18 +81,20 @@ class Localizer:
         detections = self._detector.step(block)
         if monitor.retractions != retractions:  # the tracks were made from miswired channels
             detections = self._detector.detect({})
-            self._tracker.wait(detections, _FORGETTING_STEPS)
+            self._tracker.forget()
         self._samples += block.skipped * STEP_SAMPLES + block.samples.shape[1]
         t = self._samples / RATE_HZ
         (pose, stale_poses), evidence = self._pose(block, t), self._evidence
         evidence.block, evidence.detections = block, detections
+        sources = self._tracker.step(detections, pose)
         step = Step(
             t,
             block.time,
-            self._tracker.step(detections, pose),
+            sources,
             monitor.faults,
             Health(losses.overruns, losses.dropped_s, losses.lost, monitor.bad_channels),
             None if pose is STILL else pose,
+            self._floor.speaker(sources, t),
         )
         step.evidence, step.health.stale_poses = evidence, stale_poses
         return step

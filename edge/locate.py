@@ -9,13 +9,14 @@ from hearwhere.edge.fusion.sources import MAX_SOURCES, Source
 from hearwhere.edge.hearing.detector import Clip, Detector
 from hearwhere.edge.methods.base import Method
 from hearwhere.edge.rig.model import Rig
+from hearwhere.edge.speech import VOICE
 
 _FIRST_SOURCE, _STEADY_SOURCE, _FURTHER_SOURCE = 0.25, 0.85, 0.7  # chances worth reporting
 
 
 @dataclass(slots=True)
 class Located:
-    """A clip's sources, most confident first, and the microphones that were left out."""
+    """A clip's sources, voices first and then by confidence, and the microphones left out."""
 
     sources: list[Source]
     faults: dict[str, dict[str, str]]
@@ -42,18 +43,18 @@ class Locator:
     def _sources(self, found: Detections, first_chance: float) -> list[Source]:
         chances = found.groups["chance"].tolist()
         likely = [index for index, chance in enumerate(chances) if chance > first_chance]
-        changing = [index for index in likely if not _is_background(found, index)]
+        changing = [index for index in likely if _mean(found, index, "background") <= STEADY_SHARE]
+        candidates = changing or likely
+        voices = [index for index in candidates if _mean(found, index, "voice") > VOICE]
         sources: list[Source] = []
-        for rank, index in enumerate(changing or likely):
-            worthy = (rank == 0 or chances[index] > _FURTHER_SOURCE) and len(sources) < MAX_SOURCES
+        for index in voices + [index for index in candidates if index not in voices]:
+            worthy = index in (candidates[0], *voices[:1]) or chances[index] > _FURTHER_SOURCE
             if worthy and (source := self._snapshots.source(found, index, whole_clip=True)):
                 source.id = len(sources) + 1
                 sources.append(source)
-        return sources
+        return sources[:MAX_SOURCES]
 
 
-def _is_background(found: Detections, detection: int) -> bool:
-    """Whether the steady background comes from its peaks' directions, on average."""
-    return bool(
-        found.peaks["background"][found.peaks["detection"] == detection].mean() > STEADY_SHARE
-    )
+def _mean(found: Detections, detection: int, field: str) -> float:
+    """Of a field, over a detection's peaks."""
+    return float(found.peaks[field][found.peaks["detection"] == detection].mean())

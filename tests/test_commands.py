@@ -17,7 +17,7 @@ from hearwhere.edge.inference.model_file import SHIPPED
 
 RIG = {"array": [{**LINE, "name": "front"}]}
 FIELDS = {"id", "active", "confidence", "azimuth_deg", "azimuth_std_deg", "mirror_deg"}
-FIELDS |= {"elevation_deg", "position", "covariance", "bearings"}
+FIELDS |= {"elevation_deg", "position", "covariance", "bearings", "speech", "level_db", "silent_s"}
 
 
 @pytest.fixture

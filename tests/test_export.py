@@ -53,15 +53,17 @@ def test_a_real_log_is_exported_value_for_value(tmp_path):
 
 def test_every_field_has_its_column(tmp_path):
     talker = source(7, -20.5, [1.0, 2.0, 1.5], mirror_deg=-159.5, elevation_deg=4.0, active=False)
+    talker |= {"speech": 0.8, "level_db": -38.5, "silent_s": 0.64}
     health = HEALTH | {"overruns": 2, "dropped_s": 0.5, "lag_s": 0.01, "lost_devices": ["hw:1"]}
     pose, faults = {"x": 3.0, "y": 4.0, "yaw_deg": 5.0}, {"front": {"1": "dead"}}
     step = line(2, talker, time=1.8e9 + 0.25, pose=pose, health=health, faults=faults, later=[1])
+    step["speaker"] = 7
     assert table(Excerpt(save_log(tmp_path, [step]))) == rows(
         "run,t,time,file,id,active,confidence,azimuth_deg,azimuth_std_deg,mirror_deg,"
         "elevation_deg,x,y,z,cov_xx,cov_xy,cov_yy,pose_x,pose_y,pose_yaw_deg,overruns,dropped_s,"
-        "lag_s,faults,bearing_front_deg\n"
+        "lag_s,faults,speech,level_db,silent_s,speaker,bearing_front_deg\n"
         "1,0.128,1800000000.25,,7,false,0.9,-20.5,1.5,-159.5,4.0,1.0,2.0,1.5,0.04,0.01,0.02,"
-        '3.0,4.0,5.0,2,0.5,0.01,"hw:1 lost, front 1 dead",-20.5\n'
+        '3.0,4.0,5.0,2,0.5,0.01,"hw:1 lost, front 1 dead",0.8,-38.5,0.64,7,-20.5\n'
     )
 
 

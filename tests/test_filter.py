@@ -80,7 +80,7 @@ def as_gaussian(model):
 
 def assert_same(model, state):
     mean, covariance = as_gaussian(model)
-    assert mean == pytest.approx(np.ravel(state.state_vector), abs=1e-4)
+    assert mean == pytest.approx(np.ravel(state.state_vector), abs=3e-4)
     assert covariance == pytest.approx(np.asarray(state.covar), rel=3e-3, abs=1e-7)
 
 

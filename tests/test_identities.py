@@ -1,4 +1,4 @@
-"""People who move quickly, take turns and fall silent keep their ids, and nothing else gets them."""
+"""People who move quickly, take turns and fall silent keep their own ids."""
 
 import numpy as np
 import pytest

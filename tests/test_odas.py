@@ -28,7 +28,7 @@ NUMBER = r"-?[01]\.\d{3}"
 VECTOR = f'"x": {NUMBER}, "y": {NUMBER}, "z": {NUMBER}'
 TRACKED = rf'"id": (0, "tag": ""|[1-9]\d*, "tag": "dynamic"), {VECTOR}, "activity": {NUMBER}'
 POTENTIAL = f'{VECTOR}, "E": {NUMBER}'
-TALKER = Source(1, True, 0.9, 30.0, 1.0, None, None, None, None, {})
+TALKER = Source(1, True, 0.9, 30.0, 1.0, None, None, None, None, {}, 0.9, -30.0, 0.0)
 
 
 def frames(data, row=TRACKED):

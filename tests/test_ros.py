@@ -72,7 +72,7 @@ def every_message():
     placed = [source(n, 10 * n, [1, 2, n], covariance=[[1, 0], [0, 1]]) for n in range(1, 5)]
     faults, health = {"front": {"1": "dead"}}, HEALTH | {"lost_devices": ["hw:1"]}
     for step in (
-        line(1, *placed, pose=POSE),
+        line(1, *placed, pose=POSE, speaker=2),
         line(2, source(mirror_deg=9), faults=faults, health=health),
     ):
         yield from translator.odometry(step, NOW)

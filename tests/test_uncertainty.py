@@ -30,7 +30,8 @@ def test_the_ellipse_holds_the_scatter_of_the_rig_s_stated_error(position_std_m,
     stated = wall_rig(WALLS, position_std_m=position_std_m, yaw_std_deg=yaw_std_deg)
     grids = [direction_grid(own.mics, own.facing) for own in stated.subarrays]
     for place in rng.uniform([2, 2, 2], [6, 4.5, 2], (300, 3)):
-        errors = rng.normal(0, [position_std_m, position_std_m, yaw_std_deg], (3, 3)).round(3)
+        errors = rng.normal(0, [position_std_m, position_std_m, yaw_std_deg], (3, 3))
+        errors[:, 2] = errors[:, 2].round(1)  # or else some would be taken for radians
         measurements = []
         for index, true in enumerate(wall_rig(WALLS + errors).subarrays):
             own = direction_grid(true.mics, true.facing)

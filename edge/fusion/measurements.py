@@ -2,8 +2,8 @@
 
 A measurement holds a kind, the array that it is from, an origin, three axes, the measured point
 along them, and the precision along each. A TDOA has the second array's origin in place of the
-first axis, and the difference in path length as its point. On a moving rig, a measurement also holds
-how far the rig had gone since the source was first heard, and how far its heading may have drifted.
+first axis, and the difference in path length as its point. On a moving rig, it also holds how far
+the rig had gone since the source was first heard, and how far its heading may have drifted.
 """
 
 import numpy as np

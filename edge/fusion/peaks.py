@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hearwhere.edge.conventions import STEP_SAMPLES, Floats, Ints, Records
+from hearwhere.edge.conventions import STEP_SAMPLES, Complexes, Floats, Ints, Records
 from hearwhere.edge.features.background import NO_BACKGROUND, STEADY_SHARE, Steady, steadiness
 from hearwhere.edge.features.grid import Grid, Kind
+from hearwhere.edge.fusion.character import characterize
 from hearwhere.edge.fusion.numerics import distance
 from hearwhere.edge.jit import kernel
 from hearwhere.edge.methods.base import SpatialSpectrum
@@ -17,6 +18,7 @@ CELLS, _CELLS_A_STEP = 512, 32
 _WORTH_DOUBTING = 0.25  # a peak's chance
 _WEAKEST = 0.06  # of the strongest peak's height
 _NOTHING, _CENTRE = np.zeros(0, np.int64), np.zeros(3)
+_NO_VOICES, _NO_SPECTRA = np.zeros(0, np.float32), np.zeros((0, 0), np.complex64)
 
 # One subarray's measurement of one source.
 PEAK = np.dtype(
@@ -25,6 +27,8 @@ PEAK = np.dtype(
         ("sigma", "f8"),
         ("chance", "f8"),  # that it is a source, and not an echo or noise; 0 in an unused entry
         ("background", "f8"),  # the share of the steady background that comes from there
+        ("voice", "f8"),  # the probability of that, or NaN if the method cannot tell
+        ("power", "f8"),  # its mean square at the microphones
         ("detection", "i4"),  # the peaks of one source share this number; -1 in those of none
         ("leads", "?"),  # it is the surest peak of its detection
     ],
@@ -48,7 +52,10 @@ class PeakFinder:
         bands = _NOTHING if spectrum.bands is None else spectrum.bands
         times = _NOTHING if spectrum.times is None else spectrum.times
         steady = spectrum.background or NO_BACKGROUND
-        return _find(spectrum.scores, bands, times, steps, *self._constants, steady, *self._outputs)
+        voices = _NO_VOICES if spectrum.voices is None else spectrum.voices
+        spectra = _NO_SPECTRA if spectrum.spectra is None else spectrum.spectra
+        rows = spectrum.scores, bands, times, voices, spectra
+        return _find(*rows, spectrum.power, steps, *self._constants, steady, *self._outputs)
 
 
 class Peak(NamedTuple):
@@ -90,6 +97,9 @@ def _find(
     scores: Floats,
     bands: Ints,
     times: Ints,
+    voices: Floats,
+    spectra: Complexes,
+    power: float,
     steps: int,
     points: Floats,
     neighbours: Ints,
@@ -115,6 +125,7 @@ def _find(
             peak.background = steadiness(steady, peak.point[:])
             if peak.background > STEADY_SHARE and steps == 1:
                 peak.chance *= not _is_rattle(shares[rank], bands, steady.at_floor)
+    characterize(peaks, shares, voices, spectra, power)
     return shares
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from hearwhere.edge.conventions import STEP_SAMPLES
+from hearwhere.edge.fusion.character import ACTIVE_SHARE
 from hearwhere.edge.methods.base import SpatialSpectrum
 
 _MOST_SCORES = 1 << 22
@@ -46,4 +47,6 @@ def joined(several: list[SpatialSpectrum]) -> SpatialSpectrum:
         None if field[0] is None else np.concatenate(field) for field in fields
     )
     assert scores is not None
-    return SpatialSpectrum(scores, bands, times, spectra, several[-1].background, voices)
+    powers, rows = np.array([(own.power, len(own.scores)) for own in several]).T
+    power = np.average(powers, weights=rows * (powers >= ACTIVE_SHARE * powers.mean()) + 1e-9)
+    return SpatialSpectrum(scores, bands, times, spectra, several[-1].background, voices, power)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hearwhere.edge.fusion.character import decibels
 from hearwhere.edge.fusion.detections import Detections
 from hearwhere.edge.fusion.fix import Fixer
 from hearwhere.edge.fusion.measurements import measurement_at
@@ -19,9 +20,12 @@ class Snapshots:
     def source(self, found: Detections, detection: int, whole_clip: bool = False) -> Source | None:
         """None if it is outside the area or masked. A step is too short for TDOAs."""
         layout, ranks = found.layout, found.groups[detection]["ranks"]
-        peaks = ((index, found.peaks[index, rank]) for index, rank in found.members(ranks))
+        peaks = {index: found.peaks[index, rank] for index, rank in found.members(ranks)}
         measurements = np.array(
-            [measurement_at(layout.models[n], peak["point"], peak["sigma"]) for n, peak in peaks]
+            [
+                measurement_at(layout.models[n], own["point"], own["sigma"])
+                for n, own in peaks.items()
+            ]
         )
         fix = self._fixer(measurements)
         if fix is not None and whole_clip and layout.baselines is not None:
@@ -30,4 +34,9 @@ class Snapshots:
             fix = tdoas.refine(self._fixer, measurements, fix)
         numbers = fix and self._describer.numbers(fix, measurements)
         chance = round(float(found.groups["chance"][detection]), 3)
-        return self._describer.source(1, True, chance, numbers) if numbers else None
+        voice, power = (
+            sum(float(own[field]) for own in peaks.values()) / len(peaks)
+            for field in ("voice", "power")
+        )
+        sound = [round(voice, 3), round(decibels(power), 1), 0.0]
+        return self._describer.source(1, True, chance, numbers, sound) if numbers else None

@@ -31,6 +31,9 @@ class Source:
     position: list[float] | None
     covariance: list[list[float]] | None
     bearings: dict[str, float]
+    speech: float | None
+    level_db: float
+    silent_s: float
 
 
 class Describer:
@@ -46,8 +49,11 @@ class Describer:
         found = _numbers(fix.summary, measurements, self._centres, self._masks_deg, *pose)
         return found.tolist()  # type: ignore[no-any-return]
 
-    def source(self, id_: int, active: bool, confidence: float, numbers: list[float]) -> Source:
-        """A new object each time, which its taker may change."""
+    def source(
+        self, id_: int, active: bool, confidence: float, numbers: list[float], sound: list[float]
+    ) -> Source:
+        """A new object, which its taker may change. `sound` is the last three fields, or NaN."""
+        speech, level_db, silent_s = sound
         azimuth, deviation, mirror, elevation, x, y, z, xx, xy, yy, *bearings = numbers
         return Source(
             id_,
@@ -60,6 +66,9 @@ class Describer:
             None if isnan(x) else [x, y, z],
             None if isnan(x) else [[xx, xy], [xy, yy]],
             {name: own for name, own in zip(self._names, bearings) if not isnan(own)},  # noqa: B905
+            None if isnan(speech) else speech,
+            level_db,
+            silent_s,
         )
 
 

@@ -7,11 +7,12 @@ from typing_extensions import NotRequired, TypedDict
 
 _Number = Annotated[float, Field(ge=-1e15, le=1e15)]
 _Seconds = Annotated[float, Field(ge=0, lt=2**31)]  # as far as a ROS stamp goes
+_Id = Annotated[int, Field(ge=0, lt=2**53)]
 _Pair = tuple[_Number, _Number]
 
 
 class _Source(TypedDict):
-    id: Annotated[int, Field(ge=0, lt=2**53)]
+    id: _Id
     active: bool
     confidence: _Number
     azimuth_deg: _Number
@@ -21,6 +22,9 @@ class _Source(TypedDict):
     position: tuple[_Number, _Number, _Number] | None
     covariance: tuple[_Pair, _Pair] | None
     bearings: dict[str, _Number]
+    speech: NotRequired[_Number | None]
+    level_db: NotRequired[_Number]
+    silent_s: NotRequired[_Number]
 
 
 class _Pose(TypedDict):
@@ -43,6 +47,7 @@ class _Line(TypedDict):
     t: NotRequired[_Seconds]
     time: NotRequired[_Seconds]
     file: NotRequired[str]
+    speaker: NotRequired[_Id | None]
     sources: list[_Source]
     pose: NotRequired[_Pose]
     health: NotRequired[_Health]

@@ -28,6 +28,8 @@ _COLOURS = [f"C{n}" for n in range(NAMED)]
 _JOINED_S = 0.5  # a path is broken at a longer pause
 _LEAST_SPAN_DEG, _LEAST_SPAN_M = 40.0, 2.0
 _MANY = 5000  # dots, which are then small, and pixels even in SVG and PDF
+_SPEAKER: Any = {"color": "#ffe9a0", "marker": "o", "ms": 10, "ls": "none", "zorder": 1}
+_NO_VOICE: Any = {"color": "k", "marker": "x", "ms": 4, "mew": 0.5, "ls": "none"}
 
 
 def plot_log(log: Excerpt, out: Path | None, rig_file: Path | None, force: bool) -> Path:
@@ -50,10 +52,16 @@ def draw(sketch: Sketch, title: str, rig: Rig | None = None) -> Figure:
     frames = {*sketch.places, *([True] if sketch.rig_path else [])} or ({False} if rig else set())
     figure = Figure((8 + 4.5 * len(frames), 5.4), layout="constrained")
     widths = [1] * len(frames) + [1.5]
-    *plans, timeline = figure.subplots(1, len(widths), squeeze=False, width_ratios=widths)[0]
-    for axes, posed in zip(plans, sorted(frames), strict=True):
-        _draw_plan(axes, sketch, posed, rig)
+    cells = figure.add_gridspec(2, len(widths), width_ratios=widths, height_ratios=(4, 1))
+    for column, posed in enumerate(sorted(frames)):
+        _draw_plan(figure.add_subplot(cells[:, column]), sketch, posed, rig)
+    with_levels = bool(sketch.levels) and not (sketch.active.merged or sketch.only_clips)
+    timeline = figure.add_subplot(cells[0 if with_levels else slice(None), -1])
     _draw_azimuths(timeline, sketch)
+    if with_levels:
+        levels = figure.add_subplot(cells[1, -1], sharex=timeline, ylabel="level, dBFS")
+        _draw_dots(levels, sketch.levels, _time_unit(sketch)[0])
+        levels.grid(alpha=0.25)
     if sketch.clock:
         first, last = (time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(t)) for t in sketch.clock)
         title += f", {first} to {last} UTC"
@@ -96,17 +104,23 @@ def _draw_rig(axes: Axes, rig: Rig) -> None:
         axes.annotate(name, centre, (6, 6), textcoords="offset points").set_in_layout(False)
 
 
-def _draw_azimuths(axes: Axes, sketch: Sketch) -> None:
+def _time_unit(sketch: Sketch) -> tuple[int, str]:
     start, end = sketch.span
-    unit_s, unit = (3600, "h") if end - start > 10_800 else (1, "s")
-    if sketch.only_clips:
-        unit_s = 1
+    return (3600, "h") if end - start > 10_800 and not sketch.only_clips else (1, "s")
+
+
+def _draw_azimuths(axes: Axes, sketch: Sketch) -> None:
+    (start, end), (unit_s, unit) = sketch.span, _time_unit(sketch)
     if sketch.active.merged:
         _draw_density(axes, sketch.active, unit_s)
     else:
         _draw_dots(axes, sketch.held, unit_s, alpha=0.15, mew=0)
         _draw_dots(axes, sketch.mirrors, unit_s, alpha=0.5, mfc="none", mew=0.5)
         _draw_dots(axes, sketch.active, unit_s)
+        for dots, style in ((sketch.speaker, _SPEAKER), (sketch.others, _NO_VOICE)):
+            if dots:
+                rows = dots.rows()
+                axes.plot(rows[:, X] / unit_s, rows[:, Y], **style, rasterized=len(rows) > _MANY)
     low, high = axes.get_ylim() if sketch.active or sketch.held else (-180, 180)
     margin = max(_LEAST_SPAN_DEG - (high - low), 0) / 2
     axes.set_ylim(max(low - margin, -185), min(high + margin, 185))
@@ -180,6 +194,10 @@ def _legend(sketch: Sketch) -> list[Line2D]:
         for (run, id_), track in sketch.names.items():
             where = f"run {run}, " if len(sketch.runs) > 1 else ""
             keys.append(dot(f"{where}source {id_}", _COLOURS[track]))
+    if sketch.speaker and dotted:
+        keys.append(Line2D([], [], label="the speaker", **_SPEAKER))
+    if sketch.others and dotted:
+        keys.append(Line2D([], [], label="not a voice", **_NO_VOICE))
     if sketch.held and dotted:
         keys.append(dot("held through a pause", alpha=0.2, mew=0))
     if sketch.mirrors and dotted:

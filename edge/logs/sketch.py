@@ -8,6 +8,7 @@ from typing import Any
 
 from hearwhere.edge.logs.dots import Dots
 from hearwhere.edge.logs.reading import Entry
+from hearwhere.edge.speech import is_noise
 
 NAMED = 10  # tracks beyond these share colours, so there is no legend
 LISTED = 30  # runs or clips that get a label each
@@ -21,6 +22,9 @@ class Sketch:
     """Runs lie end to end on one time axis."""
 
     active: Dots = field(default_factory=_azimuths)  # azimuth over time
+    others: Dots = field(default_factory=_azimuths)  # those of `active` that are not voices
+    speaker: Dots = field(default_factory=_azimuths)  # and those that have the floor
+    levels: Dots = field(default_factory=_azimuths)  # dB over time
     held: Dots = field(default_factory=_azimuths)
     mirrors: Dots = field(default_factory=_azimuths)
     # By whether lines have a pose, since that changes the frame.
@@ -61,10 +65,20 @@ class Sketch:
             track = self._track(run, source["id"])
             azimuths = self.active if source["active"] else self.held
             azimuths.add(when, source["azimuth_deg"], track, when)
+            if source["active"]:
+                self._add_sound(source, line.get("speaker"), track, when)
             if source["active"] and source["mirror_deg"] is not None:
                 self.mirrors.add(when, source["mirror_deg"], track, when)
             if source["active"] and (position := source["position"]):
                 self.places[pose is not None].add(position[0], position[1], track, when)
+
+    def _add_sound(self, source: dict[str, Any], speaker: object, track: int, when: float) -> None:
+        if source["id"] == speaker:
+            self.speaker.add(when, source["azimuth_deg"], track, when)
+        elif is_noise(source.get("speech")):
+            self.others.add(when, source["azimuth_deg"], track, when)
+        if "level_db" in source:
+            self.levels.add(when, source["level_db"], track, when)
 
     def _track(self, run: int, id_: int) -> int:
         """A number whose last digit is the track's colour."""

@@ -16,6 +16,7 @@ _WHEN = ("run", "t", "time", "file")
 _SOURCE = ("id", "active", "confidence", "azimuth_deg", "azimuth_std_deg", "mirror_deg")
 _PLACE = ("elevation_deg", "x", "y", "z", "cov_xx", "cov_xy", "cov_yy")
 _RIG = ("pose_x", "pose_y", "pose_yaw_deg", "overruns", "dropped_s", "lag_s", "faults")
+_SOUND = ("speech", "level_db", "silent_s")
 _NO_SOURCE = b"," * (len(_SOURCE + _PLACE) - 1)
 # After a semicolon too, since some spreadsheets split cells there.
 _FORMULA = re.compile(r'(^|;)(?=[\s"]*[-+=@])')
@@ -37,12 +38,14 @@ def write_table(entries: Iterable[Entry], file: BinaryIO, silence: bool = False)
                 if not bearings.keys() <= arrays.keys():
                     arrays |= dict.fromkeys(bearings)
                     widths.append([len(arrays), 0])
-                cells = [when, _source_cells(source) if source else _NO_SOURCE, rig]
+                sound = _numbers(*map((source or {}).get, _SOUND), line.get("speaker"))
+                cells = [when, _source_cells(source) if source else _NO_SOURCE, rig, sound]
                 if arrays:
                     cells.append(_numbers(*map(bearings.get, arrays)))
                 rows.write(b",".join(cells) + b"\n")
                 widths[-1][1] += 1
-        names = (*_WHEN, *_SOURCE, *_PLACE, *_RIG, *(f"bearing_{name}_deg" for name in arrays))
+        names = [*_WHEN, *_SOURCE, *_PLACE, *_RIG, *_SOUND, "speaker"]
+        names += [f"bearing_{name}_deg" for name in arrays]
         file.write(b",".join(map(_text, names)) + b"\n")
         rows.seek(0)
         for width, count in widths[:-1]:

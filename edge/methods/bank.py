@@ -4,6 +4,7 @@ import numpy as np
 
 from hearwhere.edge.conventions import Bools, Floats
 from hearwhere.edge.features.grid import Grid
+from hearwhere.edge.features.level import LevelMeter
 from hearwhere.edge.frontend.playback import ECHO_BAND_HZ
 from hearwhere.edge.frontend.stage import Channels
 from hearwhere.edge.methods.base import BAND_HZ, Method, SpatialSpectrum
@@ -33,6 +34,7 @@ class EstimatorBank:
         for index, samples in enumerate(channels.samples):
             if samples is not None:
                 spectra[index] = self._estimators[index].estimate(samples)
+                spectra[index].power = self._meters[index](samples)
         for index, bands in channels.echo_bands.items():
             spectra[index] = self._playback_filters[index](spectra[index], bands)
         return spectra
@@ -53,6 +55,7 @@ class EstimatorBank:
         """Start on other audio. With `keep_steady`, steady sounds are to count as sources."""
         self._keep_steady = keep_steady
         self._playback_filters = [_PlaybackFilter() for _ in self._estimators]
+        self._meters = [LevelMeter(keep_steady) for _ in self._estimators]
         for estimator in self._estimators:
             estimator.forget(keep_steady)
 

@@ -31,6 +31,7 @@ class SpatialSpectrum:
     spectra: Complexes | None = None  # (row, mic) complex64
     background: Steady | None = None  # from a method that learns it
     voices: Floats | None = None  # (row,) float32 probability of a voice, if the method can tell
+    power: float = 0.0  # of the step's sound, less the steady background; the bank fills it in
 
     def only(self, rows: Ints) -> "SpatialSpectrum":
         """A copy of some rows."""
@@ -41,6 +42,7 @@ class SpatialSpectrum:
             None if self.spectra is None else self.spectra[rows],
             self.background,
             None if self.voices is None else self.voices[rows],
+            self.power,
         )
 
 

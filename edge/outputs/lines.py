@@ -16,7 +16,7 @@ def step_line(step: Step) -> bytes:
     fields: dict[str, Any] = {"t": step.t}
     if step.time is not None:
         fields["time"] = round(step.time, 4)
-    fields["sources"] = step.sources
+    fields["speaker"], fields["sources"] = step.speaker, step.sources
     if step.pose is not None:
         fields["pose"] = step.pose.rounded()
     fields["health"] = step.health

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from hearwhere.edge.ros.geometry import Fields, pose, stamp, vector
+from hearwhere.edge.speech import is_noise
 
 _ARROW, _SPHERE, _CYLINDER, _SPHERE_LIST, _TEXT = 0, 2, 3, 7, 9
 _DELETE_ALL = 3
@@ -14,7 +15,7 @@ _COLOURS = ((0.12, 0.47, 0.71), (1.0, 0.5, 0.05), (0.17, 0.63, 0.17), (0.84, 0.1
 
 
 def source_markers(
-    header: Fields, source: Fields, seat: int, origin: Sequence[float]
+    header: Fields, source: Fields, seat: int, origin: Sequence[float], is_speaker: bool
 ) -> Iterator[Fields]:
     """A bearing from `origin` and its mirror, or a position with its 95% ellipse; and the id."""
     strength = 1.0 if source["active"] else 0.3
@@ -44,7 +45,8 @@ def source_markers(
         x, y = origin[0] + level * math.cos(azimuth), origin[1] + level * math.sin(azimuth)
         z = origin[2] + _ARROW_M * math.sin(elevation)
     label = marker("id", _TEXT, pose((x, y, z + 0.25)), vector(0, 0, 0.2))
-    yield label | {"text": str(source["id"])}
+    no_voice = is_noise(source.get("speech"))
+    yield label | {"text": f"{source['id']}{':speaker' * is_speaker}{':noise' * no_voice}"}
 
 
 def microphone_marker(header: Fields, mics: Sequence[Sequence[float]]) -> Fields:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 Message = tuple[str, Fields]  # with its topic
 
 DIRECTIONS, POSITIONS, BEST = "hearwhere/directions", "hearwhere/positions", "hearwhere/best"
+SPEAKER = "hearwhere/speaker"
 TRACKS = tuple(f"hearwhere/track_{seat}" for seat in range(SEATS))
 MARKERS, MICROPHONES, JSON = "hearwhere/markers", "hearwhere/microphones", "hearwhere/json"
 DIAGNOSTICS, TF, TF_STATIC = "/diagnostics", "/tf", "/tf_static"
@@ -22,6 +23,7 @@ TYPES = {
     **dict.fromkeys((DIRECTIONS, POSITIONS), "geometry_msgs/msg/PoseArray"),
     **dict.fromkeys((BEST, *TRACKS), "geometry_msgs/msg/PoseWithCovarianceStamped"),
     **dict.fromkeys((MARKERS, MICROPHONES), "visualization_msgs/msg/MarkerArray"),
+    SPEAKER: "geometry_msgs/msg/PoseStamped",
     JSON: "std_msgs/msg/String",
     DIAGNOSTICS: "diagnostic_msgs/msg/DiagnosticArray",
     **dict.fromkeys((TF, TF_STATIC), "tf2_msgs/msg/TFMessage"),
@@ -79,6 +81,8 @@ class Translator:
 
         yield DIRECTIONS, {"header": own, "poses": [_direction(source, yaw) for source in active]}
         yield POSITIONS, {"header": header, "poses": [pose(s["position"]) for s in placed]}
+        if (speaker := sources.get(line.get("speaker"))) is not None:
+            yield SPEAKER, {"header": own, "pose": _direction(speaker, yaw)}
         for source in placed:
             estimate = {"header": header, "pose": self._estimate(source)}
             if source is active[0]:
@@ -88,7 +92,9 @@ class Translator:
         drawing = [
             marker
             for id_, seat in seats.items()
-            for marker in markers.source_markers(header, sources[id_], seat, origin)
+            for marker in markers.source_markers(
+                header, sources[id_], seat, origin, sources[id_] is speaker
+            )
         ]
         before, self._drawn = self._drawn, {(marker["ns"], marker["id"]) for marker in drawing}
         if before - self._drawn:

@@ -43,10 +43,11 @@ def predict(track: Record, sensors: Floats, parameters: Record) -> None:
             moving = max(
                 moving, track.visibility[subarray] * state[motion.LIVELY, motion.PROBABILITY]
             )
-            # Whoever is silent is taken to stay put, or the next sound nearby would capture the track.
+            # A silent source is taken to stay put, or the next sound nearby would capture it.
             if is_active(track):
                 motion.predict(state, sensors[subarray], 1.0 * (track.silence == 0), parameters)
     track.silence += 1
+    track.heard *= is_active(track)
     chances, active = track.hypotheses, talking(track)
     pausing, resuming = parameters.pausing * STEP_S, parameters.resuming * STEP_S
     leaving = (0.7 / HELD_S + moving * parameters.leaving) * STEP_S
@@ -281,9 +282,10 @@ def bear(
     sensors: Floats,
     parameters: Record,
 ) -> bool:
-    """Make `track` a tentative one for the detection of peak `lead`; whether it is worth keeping."""
+    """Make `track` a tentative one for the detection of peak `lead`; whether to keep it."""
     lead_peak = peaks[lead // MAX_PEAKS, lead % MAX_PEAKS]
-    track.id = track.silence = track.overlap = 0
+    track.id = track.silence = track.overlap = track.heard = 0
+    track.voice = track.power = 0
     track.hidden = False
     track.visibility[:], track.ranks[:], track.fixed_from[:] = 0, -1, 0
     source, echo, total = untracked(lead_peak, company, parameters)

@@ -9,7 +9,7 @@ of a DOA share one covariance, so a filter is a few numbers and needs no matrice
 import numpy as np
 
 from hearwhere.edge.conventions import STEP_S, Floats, Record, Records
-from hearwhere.edge.fusion.measurements import FLAT, KIND, LINE, PRECISION, over_random
+from hearwhere.edge.fusion.measurements import KIND, LINE, PRECISION, over_random
 from hearwhere.edge.jit import kernel
 
 # A state is (motion model, column). The P columns are the covariance of one axis and its rate.
@@ -88,19 +88,11 @@ def _merge(parts: Floats, weights: Floats, sensor: Floats, out: Floats) -> None:
 
 
 @kernel
-def squared_distance(doa: Floats, other: Floats, sensor: Floats, parameters: Record) -> float:
-    """Between two DOAs, with each direction weighted by how well the subarray measures it."""
-    squared = radial = radius_squared = 0.0
+def squared_distance(doa: Floats, other: Floats, sensor: Floats) -> float:
+    """Between two DOAs, with each axis weighted by how well the subarray measures it."""
+    squared = 0.0
     for axis in range(3):
-        offset = (doa[axis] - other[axis]) * sensor[PRECISION + axis]
-        middle = (doa[axis] + other[axis]) / 2 * sensor[PRECISION + axis]
-        squared += offset * offset
-        radial += offset * middle
-        radius_squared += middle * middle
-    if sensor[KIND] == FLAT:
-        # Echoes from the floor and ceiling share a talker's azimuth, and blur only the elevation.
-        # Near the board's axis, where azimuth means little, this fades out.
-        squared -= (1 - parameters.radial_noise**-2) * radial**2 / max(radius_squared, 0.25)
+        squared += ((doa[axis] - other[axis]) * sensor[PRECISION + axis]) ** 2
     return squared
 
 
@@ -111,13 +103,11 @@ def _innovation(
     """The peak's density under one model, and its noise variance, which grows for an outlier."""
     noise = (parameters.noise_scale * peak.sigma) ** 2
     variance, is_line, tails = model[P_DOA] + noise, sensor[KIND] == LINE, parameters.tails
-    normalized = squared_distance(peak.point[:], model, sensor, parameters) / variance
+    normalized = squared_distance(peak.point[:], model, sensor) / variance
     if normalized > _GATE:
         return _BEYOND_GATE, np.inf
     order = tails + (1 if is_line else 2)
     density = over_random(np.sqrt(variance), is_line) * (1 + normalized / tails) ** (-order / 2)
-    if sensor[KIND] == FLAT:
-        density /= parameters.radial_noise
     return density, noise * max(1.0, (tails + normalized) / order)
 
 

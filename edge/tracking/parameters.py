@@ -37,7 +37,6 @@ PARAMETERS = tuple(Parameter(*row) for row in (
     # Measurement.
     ("noise_scale", "", 0.5, 2, "a peak's deviation over that which the error model states"),
     ("tails", "", 2, 50, "degrees of freedom of the innovation's Student's t"),
-    ("radial_noise", "", 1, 5, "a flat board's deviation towards its axis, over that around it"),
     ("room_bias", "", 0.1, 1, "share of a peak's deviation that averaging does not remove"),
     ("evidence_power", "", 0.3, 3, "tempering of the odds that the error model gives a peak"),
     ("evidence_scale", "", 0.05, 50, "likelihood ratio of a peak with even odds"),
@@ -49,6 +48,7 @@ PARAMETERS = tuple(Parameter(*row) for row in (
     ("leaving", "1/s", 0.05, 5, "rate at which a silent source that was moving is lost"),
     ("birth", "density", 1e-5, 1, "new sources in a step"),
     ("confirmation", "", 0.4, 0.99, "existence probability at which a track gets an id"),
+    ("confidence_odds", "", 0.2, 20, "true odds that a track with an id exists, over the filter's"),
     ("same_place", "rad", 0.01, 0.1, "deviation of the DOA of someone who speaks again"),
     # Clutter.
     ("clutter", "density", 0.01, 30, "false peaks in a step, in a quiet room"),

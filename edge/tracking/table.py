@@ -12,7 +12,7 @@ from hearwhere.edge.fusion.peaks import MAX_PEAKS
 from hearwhere.edge.fusion.sources import MAX_SOURCES
 from hearwhere.edge.jit import kernel
 from hearwhere.edge.tracking import jipda, motion
-from hearwhere.edge.tracking.track import NOTHING, TRACK, existence, is_active, sees
+from hearwhere.edge.tracking.track import NOTHING, TRACK, characterize, existence, is_active, sees
 
 HELD_STEPS = round(jipda.HELD_S / STEP_S)
 REMEMBERED_STEPS = round(61.0 / STEP_S)
@@ -66,6 +66,7 @@ def advance(
         if memory[row].silence > REMEMBERED_STEPS:
             _remove(memory, counts, REMEMBERED, row)
     for track in live[: counts[LIVE]]:
+        characterize(track, peaks)
         if not track.id and existence(track) > parameters.confirmation:
             _confirm(track, live, memory, counts, sensors, parameters)
     _merge_duplicates(live[: counts[LIVE]], sensors, parameters)
@@ -80,7 +81,7 @@ def _distance(track: Record, other: Record, sensors: Floats, parameters: Record)
         if sees(track, subarray) and sees(other, subarray):
             own, theirs = track.estimates[subarray], other.estimates[subarray]
             variance = own[motion.P_DOA] + theirs[motion.P_DOA] + parameters.same_place**2
-            squared = motion.squared_distance(own, theirs, sensors[subarray], parameters)
+            squared = motion.squared_distance(own, theirs, sensors[subarray])
             greatest = max(greatest, squared / variance)
     return abs(greatest)
 

@@ -6,7 +6,8 @@ nothing measures stays unknown, however long the source is heard.
 
 import numpy as np
 
-from hearwhere.edge.conventions import STEP_S, Floats, Record
+from hearwhere.edge.conventions import STEP_S, Floats, Record, Records
+from hearwhere.edge.fusion.character import ACTIVE_SHARE, log_odds
 from hearwhere.edge.fusion.grouping import MAX_SUBARRAYS
 from hearwhere.edge.fusion.measurements import COLUMNS, measurement_at
 from hearwhere.edge.jit import kernel
@@ -14,6 +15,10 @@ from hearwhere.edge.tracking import motion
 
 ACTIVE_STEPS = round(0.55 / STEP_S)  # pauses between words are shorter
 PLACES = 32
+_LEVEL_STEPS = 8  # of sound, over which a level is averaged
+_FAINT_RATE = 0.03  # such steps end words, but many in a row mean that it has become quieter
+# Steps of one sound are alike, so each counts for a part, and the old ones fade.
+_VOICE_GAIN, _VOICE_KEPT = 0.4, 0.92
 
 # What may be at a track's place in a step. The first three are a source.
 SOUNDING, BETWEEN_WORDS, PAUSED, ECHO, NOTHING, HYPOTHESES = range(6)
@@ -26,6 +31,9 @@ TRACK = np.dtype(
         ("hidden", "?"),  # its fix is outside the area, or masked
         ("has_places", "?"),
         ("hypotheses", "f8", HYPOTHESES),
+        ("voice", "f8"),  # log odds, or NaN if the method cannot tell
+        ("power", "f8"),  # its mean square at the microphones, when it was last heard
+        ("heard", "i8"),  # steps, since it was last held
         # The rest is by subarray.
         ("visibility", "f8", MAX_SUBARRAYS),  # probability that the filter follows this source
         ("ranks", "i8", MAX_SUBARRAYS),  # of the peak that it took in this step, or -1
@@ -46,6 +54,13 @@ def existence(track: Record) -> float:
 
 
 @kernel
+def confidence(track: Record, parameters: Record) -> float:
+    """Its existence, calibrated. The filter is wary, since a ghost costs more than a wait."""
+    odds = parameters.confidence_odds * existence(track)
+    return float(odds / (odds + 1 - min(existence(track), 1.0)))
+
+
+@kernel
 def talking(track: Record) -> float:
     """The probability that a source is there and is active."""
     return float(track.hypotheses[SOUNDING] + track.hypotheses[BETWEEN_WORDS])
@@ -55,6 +70,23 @@ def talking(track: Record) -> float:
 def is_active(track: Record) -> bool:
     """Whether it has been heard in the last half second."""
     return bool(track.silence <= ACTIVE_STEPS)
+
+
+@kernel
+def characterize(track: Record, peaks: Records) -> None:
+    """Take in the level and the voice of the peaks (subarray, rank) that it has just taken."""
+    voice, power, count = 0.0, 0.0, 0
+    for subarray in range(len(peaks)):
+        if track.ranks[subarray] >= 0:
+            peak = peaks[subarray, track.ranks[subarray]]
+            voice, power, count = voice + peak.voice, power + peak.power, count + 1
+    if count:
+        track.heard += 1
+        rate = 1 / min(track.heard, _LEVEL_STEPS)
+        if track.heard > 1 and power < count * ACTIVE_SHARE * track.power:
+            rate = _FAINT_RATE
+        track.power += rate * (power / count - track.power)
+        track.voice = _VOICE_KEPT * track.voice + _VOICE_GAIN * log_odds(voice / count)
 
 
 @kernel

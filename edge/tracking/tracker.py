@@ -7,6 +7,7 @@ import numpy as np
 
 from hearwhere.edge.conventions import STEP_S, STEP_SAMPLES, Bools, Floats, Ints, Record, Records
 from hearwhere.edge.features.background import STEADY_SHARE, steadiness
+from hearwhere.edge.fusion.character import decibels
 from hearwhere.edge.fusion.detections import Detections
 from hearwhere.edge.fusion.fix import Fixer
 from hearwhere.edge.fusion.layout import Layout
@@ -19,8 +20,8 @@ from hearwhere.edge.tracking import motion, odometry, table
 from hearwhere.edge.tracking.parameters import parameter_record
 from hearwhere.edge.tracking.track import (
     ACTIVE_STEPS,
+    confidence,
     deviation,
-    existence,
     measurements_of,
     sees,
 )
@@ -40,6 +41,7 @@ class Tracker:
 
     def __init__(self, layout: Layout, parameters: Mapping[str, float]) -> None:
         self._layout, self._parameters = layout, parameter_record(parameters)
+        self._records = np.array([self._parameters])  # Numba takes this faster than one record
         self._fixer, self._describer = Fixer(layout.rig), Describer(layout.rig)
         self._prior = rig_prior(layout.rig, outside=OUTSIDE)
         self._table = table.empty_table()
@@ -54,6 +56,11 @@ class Tracker:
         for _ in range(min(steps, table.REMEMBERED_STEPS + 1)):
             self.step(nothing, self._pose)
 
+    def forget(self) -> None:
+        """End every track, and remember none. Their ids are not used again."""
+        self._table.counts[[table.LIVE, table.REMEMBERED]] = 0
+        self._whereabouts = {}
+
     def step(self, found: Detections, pose: Pose = STILL) -> list[Source]:
         """The sources after a step's detections, most confident first."""
         if found.layout is not self._layout:
@@ -65,7 +72,7 @@ class Tracker:
             self._move(before)
         slack = self._slack if pose == before else 0.0
         heard = found.peaks, found.listening, found.layout.models
-        rows = _step(*self._table, *heard, self._parameters, slack)
+        rows = _step(*self._table, *heard, self._records, slack)
         return self._sources(found, rows.tolist())
 
     def _take_layout(self, layout: Layout) -> None:
@@ -88,7 +95,7 @@ class Tracker:
 
     def _sources(self, found: Detections, rows: list[list[float]]) -> list[Source]:
         sources, known, self._whereabouts = [], self._whereabouts, {}
-        for row, id_, silence, confidence, stale in rows:
+        for row, id_, silence, stale, chance, *sound in rows:
             track, number = self._tracks[int(row)], int(id_)
             if silence in _STEADY_CHECKS and _is_background(found, track):
                 table.discard(track)
@@ -101,7 +108,8 @@ class Tracker:
                 self._locate(track, own, int(silence))
             if own.numbers:
                 active = silence <= ACTIVE_STEPS
-                sources.append(self._describer.source(number, active, confidence, own.numbers))
+                source = self._describer.source(number, active, chance, own.numbers, sound)
+                sources.append(source)
         sources.sort(key=_CONFIDENCE, reverse=True)
         return sources[:MAX_SOURCES]
 
@@ -132,7 +140,7 @@ class _Whereabouts:
         self.tdoas = None if layout.baselines is None else Tdoas(layout.baselines)
 
     def correlate(self, found: Detections, track: Record, step: int) -> None:
-        """Add the step's sound to the TDOAs. After two seconds' pause, the old counts for little."""
+        """Add the step's sound to the TDOAs. After a pause of 2 s, the old counts for little."""
         assert self.tdoas is not None
         keep = 0.85 if step - self._correlated < 32 else 0.3
         found.correlate(self.tdoas, track["ranks"], step * STEP_SAMPLES, keep)
@@ -157,22 +165,23 @@ def _step(
     peaks: Records,
     listening: Bools,
     sensors: Floats,
-    parameters: Record,
+    records: Records,
     slack: float,
 ) -> Floats:
-    """For each track with an id: its row, id, silence, existence, and whether its fix is stale."""
+    """For each track with an id: its row, id and silence, whether its fix is stale, and its
+    source's `confidence`, `speech`, `level_db` and `silent_s`."""
+    parameters = records[0]
     table.advance(live, memory, counts, peaks, listening, sensors, parameters)
-    rows, count = np.empty((counts[table.LIVE], 5)), 0
+    rows, count = np.empty((counts[table.LIVE], 8)), 0
     for row in range(len(rows)):
         track, out = live[row], rows[count]
         if track.id:
-            out[0], out[1], out[2], out[3] = (
-                row,
-                track.id,
-                track.silence,
-                rounded(existence(track), 1e3),
-            )
-            out[4] = _fix_is_stale(track, len(sensors), slack, parameters)
+            out[0], out[1], out[2] = row, track.id, track.silence
+            out[3] = _fix_is_stale(track, len(sensors), slack, parameters)
+            out[4] = rounded(confidence(track, parameters), 1e3)
+            out[5] = rounded(1 / (1 + np.exp(-track.voice)), 1e3)
+            out[6] = rounded(decibels(track.power), 1e1)
+            out[7] = rounded(track.silence * STEP_S, 1e3)
             count += 1
     return rows[:count]
 

@@ -11,7 +11,7 @@ from hearwhere.edge.fusion.measurements import KIND, LINE
 from hearwhere.edge.fusion.sources import MAX_SOURCES
 from hearwhere.edge.jit import kernel
 from hearwhere.edge.tracking import table
-from hearwhere.edge.tracking.track import deviation, existence, is_active, sees
+from hearwhere.edge.tracking.track import confidence, deviation, is_active, sees
 from hearwhere.train.evaluation.scoring import GHOST_DEG, MISS_DEG, SILENT_AFTER_S
 from hearwhere.train.tracker.examples import Example
 
@@ -59,9 +59,8 @@ def _replay(
                             tracks[row], truths[step, source], sensors, parameters
                         )
                         least = min(least, errors[source, row])
-                chance = (
-                    existence(tracks[row]) if least < _GHOST_ANGLE else 1 - existence(tracks[row])
-                )
+                stated = confidence(tracks[row], parameters)
+                chance = stated if least < _GHOST_ANGLE else 1 - stated
                 costs[_GHOST] += least >= _GHOST_ANGLE
                 costs[_CONFIDENCE] -= np.log(chance + 0.01) - np.log(1.01)
         costs[_SURPLUS] += shown > np.isfinite(silences).sum()

@@ -1,7 +1,7 @@
 // The rig and the sources on the plan.
 
 import { INK } from "./pen.js";
-import { TRAIL_S, along, colourOf, ellipseOf, named, radians } from "./scene.js";
+import { TRAIL_S, along, colourOf, ellipseOf, isNoise, named, radians } from "./scene.js";
 
 const SIGMAS_95 = 1.96;
 const BADGE_PX = 11;
@@ -18,7 +18,7 @@ export function drawMarks(pen, scene) {
   drawRobot(pen, scene);
   for (const place of scene.layout.truth) pen.circle(place, 8, { stroke: INK.good, width: 2, halo: true });
   drawMicrophones(pen, scene);
-  sources.forEach((source, index) => spots[index].forEach((spot) => drawBadge(pen, source, spot)));
+  sources.forEach((source, index) => spots[index].forEach((spot) => drawBadge(pen, source, spot, scene.line)));
   for (const { name, centre } of scene.layout.arrays) {
     const [[x, y], middle] = [scene.fromRig(centre), scene.fromRig(scene.middle)];
     const outwards = scene.layout.arrays.length > 1 ? Math.atan2(y - middle[1], x - middle[0]) : -Math.PI / 2;
@@ -103,12 +103,16 @@ function nearEdge(camera, origin, azimuthDeg) {
   return along(origin, azimuthDeg, Math.max(Math.min(...exits), inset / 2));
 }
 
-function drawBadge(pen, { id, active }, { place, words, faint }) {
+function drawBadge(pen, source, { place, words, faint }, { speaker }) {
+  const { id, active } = source;
   const [colour, solid] = [colourOf(id), active && !faint];
   const width = Math.max(BADGE_PX, 5 * String(id).length + 2);
   pen.ellipse(place, width, BADGE_PX, 0, { fill: solid ? colour : INK.dark, stroke: solid ? INK.dark : colour, width: 1.5 });
   const [x, y] = pen.camera.toScreen(place);
   pen.text(String(id), [x, y + 0.5], { colour: solid ? INK.dark : colour, bold: true });
-  pen.keepClear(place, width + 1);
-  if (words) pen.label(words, place, colour, 0);
+  const ringed = id === speaker && !faint;
+  if (ringed) pen.ellipse(place, width + 4, BADGE_PX + 4, 0, { stroke: INK.text, width: 2 });
+  pen.keepClear(place, width + (ringed ? 5 : 1));
+  const label = words || (isNoise(source) && "not a voice");
+  if (label) pen.label(label, place, colour, 0);
 }

@@ -1,6 +1,6 @@
 // The words and meters around the plan. All text goes in as text, never as markup.
 
-import { colourOf, ellipseOf } from "./scene.js";
+import { colourOf, ellipseOf, isNoise } from "./scene.js";
 
 const QUIET_DB = -80; // an empty meter
 const LATE_S = 0.25;
@@ -30,7 +30,7 @@ export function showPanels(scene) {
   const { line, layout } = scene;
   write(byId("frame"), `Seen from above, in the ${line.pose ? "fixed" : "rig's"} frame`);
   byId("silence").hidden = line.sources.length > 0;
-  fill(byId("sources"), "source", line.sources.toSorted((a, b) => a.id - b.id), showSource);
+  fill(byId("sources"), "source", line.sources.toSorted((a, b) => a.id - b.id), (row, source) => showSource(row, source, line));
   fill(byId("arrays"), "array", layout.arrays, (row, array) => showLevels(row, array, scene));
   showHealth(scene);
 
@@ -39,6 +39,7 @@ export function showPanels(scene) {
     place: line.sources.some((source) => source.position),
     beam: line.sources.some((source) => !source.position),
     mirror: line.sources.some((source) => source.mirror_deg !== null),
+    speaker: line.speaker !== null,
     robot: line.pose,
     mask: layout.masks_deg.length,
     truth: layout.truth.length,
@@ -46,8 +47,8 @@ export function showPanels(scene) {
   for (const [name, needed] of Object.entries(keys)) if (needed) byId(`key-${name}`).hidden = false;
 }
 
-function showSource(row, source) {
-  const { position, azimuth_deg, mirror_deg, elevation_deg } = source;
+function showSource(row, source, { speaker }) {
+  const { position, azimuth_deg, mirror_deg, elevation_deg, speech } = source;
   const [id, where, state, detail] = row.children;
   const azimuth = `${fixed(azimuth_deg, 0)}° ± ${fixed(source.azimuth_std_deg, 1)}°`;
   const details = [
@@ -56,13 +57,16 @@ function showSource(row, source) {
     mirror_deg !== null && `or ${fixed(mirror_deg, 0)}° (mirror)`,
     elevation_deg !== null && `elevation ${fixed(elevation_deg, 0)}°`,
     `${fixed(100 * source.confidence, 0)}% sure`,
+    speech !== null && (isNoise(source) ? "not a voice" : "a voice"),
+    `${fixed(source.level_db, 0)} dBFS`,
+    !source.active && `silent for ${fixed(source.silent_s, 0)} s`,
   ];
   row.style.setProperty("--source", colourOf(source.id));
   row.classList.toggle("held", !source.active);
   row.title = source.active ? "Heard now" : "Quiet for now, and remembered";
   write(id, String(source.id));
   write(where, position ? `x ${fixed(position[0], 2)}, y ${fixed(position[1], 2)} m` : `azimuth ${azimuth}`);
-  write(state, source.active ? "active" : "held");
+  write(state, source.active ? (source.id === speaker ? "speaker" : "active") : "held");
   write(detail, details.filter(Boolean).map((words) => words.replaceAll(" ", "\u00a0")).join(" · "));
 }
 

@@ -9,6 +9,7 @@ const COLOURS = ["#ffb224", "#ff7eb6", "#e4f056", "#c4a7ff", "#ff8a5c", "#f3d9b8
 const SIGMAS_95 = 2.448;
 
 export const radians = (degrees) => (degrees * Math.PI) / 180;
+export const isNoise = ({ speech }) => speech !== null && speech < 0.5;
 export const colourOf = (id) => COLOURS[(id - 1) % COLOURS.length];
 
 export function along([x, y], azimuthDeg, metres) {
