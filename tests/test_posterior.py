@@ -7,7 +7,6 @@ from physics import LINE, SQUARE, gap
 from hearwhere.edge.features.grid import direction_grid
 from hearwhere.edge.fusion.fix import Fixer
 from hearwhere.edge.fusion.measurements import measurement_at, sensor_model, tdoa_measurement
-from hearwhere.edge.fusion.numerics import quick_cos_sin, quick_exp, ranking
 from hearwhere.edge.rig.load import build_rig
 
 WALLS = [(0.01, 2.5, 0), (4, 0.01, 90), (7.99, 2.5, 180)]
@@ -85,11 +84,3 @@ def test_a_board_on_the_ceiling_knows_range_from_height():
     rig = build_rig({"array": [{**SQUARE, "position": [0, 0, 3.2], "roll_deg": 180}]})
     fix = Fixer(rig)(np.array(measurements_of(rig, np.array([1.0, -0.6, 1.45]), 0.01)[2]))
     assert fix.summary["located"] and np.linalg.norm(fix.summary["mean"] - [1, -0.6, 1.45]) < 0.1
-
-
-def test_the_quick_functions_match_numpy():
-    for x in np.linspace(-8, 8, 99):
-        assert quick_exp(x) == pytest.approx(np.exp(x), rel=1e-5)
-        assert quick_cos_sin(x) == pytest.approx((np.cos(x), np.sin(x)), abs=1e-5)
-    values = np.random.default_rng(0).integers(9, size=30).astype(float)
-    assert ranking(values).tolist() == np.argsort(-values, kind="stable").tolist()

@@ -1,6 +1,6 @@
 """Many short real FFTs side by side, straight into real and imaginary planes.
 
-For a step's 128-point frames, a call to NumPy's costs as much as all the other features together.
+NumPy's and SciPy's would add much to a live step, as `benchmarks/kernels.py` shows.
 Here each butterfly is a loop over all the frames, which vectorizes on any processor.
 """
 
@@ -44,11 +44,11 @@ def _transform(frames: Floats, turns: Floats, real: Floats, imaginary: Floats) -
             cos, sin = turns[0, pair * bins // half], turns[1, pair * bins // half]
             a_re, a_im, b_re, b_im = now[0, a:], now[1, a:], now[0, b:], now[1, b:]
             sum_re, sum_im = then[0, out:], then[1, out:]
-            gap_re, gap_im = then[0, out + run :], then[1, out + run :]
+            diff_re, diff_im = then[0, out + run :], then[1, out + run :]
             for n in range(run):
                 re, im = a_re[n] - b_re[n], a_im[n] - b_im[n]
                 sum_re[n], sum_im[n] = a_re[n] + b_re[n], a_im[n] + b_im[n]
-                gap_re[n], gap_im[n] = re * cos - im * sin, re * sin + im * cos
+                diff_re[n], diff_im[n] = re * cos - im * sin, re * sin + im * cos
         now, then, half, run = then, now, half // 2, 2 * run
     _untangle(now, turns, then)
     for part, plane in enumerate((real, imaginary)):

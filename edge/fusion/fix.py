@@ -6,8 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from hearwhere.edge.conventions import Floats, Record, Records
-from hearwhere.edge.fusion.measurements import KIND, LINE, ORIGIN, PLACE, TDOA, likelihoods
-from hearwhere.edge.fusion.numerics import covariation, distance, weighted_sum
+from hearwhere.edge.fusion.measurements import (
+    AXES,
+    KIND,
+    LINE,
+    ORIGIN,
+    PLACE,
+    TDOA,
+    likelihoods,
+    weighted_covariance,
+)
 from hearwhere.edge.fusion.posterior import OUTSIDE, SAMPLES, rig_prior, sample_posterior
 from hearwhere.edge.fusion.systematic import systematic_covariances
 from hearwhere.edge.jit import kernel
@@ -110,13 +118,10 @@ def _widen(summaries: Records, log_odds: Floats, index: int) -> None:
 def _strained(measurements: Floats, places: Floats, weights: Floats, prior: Floats) -> bool:
     """Whether keeping to the area has cost a measurement its fit, or has failed."""
     for axis in range(2):
-        if not prior[2 * axis] <= weighted_sum(places[axis], weights) <= prior[2 * axis + 1]:
+        if not prior[2 * axis] <= places[axis] @ weights <= prior[2 * axis + 1]:
             return True
     for measurement in measurements:
-        if (
-            measurement[KIND] != TDOA
-            and weighted_sum(likelihoods(measurement, places), weights) < _POOR_FIT
-        ):
+        if measurement[KIND] != TDOA and likelihoods(measurement, places) @ weights < _POOR_FIT:
             return True
     return False
 
@@ -124,14 +129,11 @@ def _strained(measurements: Floats, places: Floats, weights: Floats, prior: Floa
 @kernel
 def _loosest(measurements: Floats, place: Floats, prior: Floats) -> float:
     """How loose a position may be; 0 if nothing measures range, whatever the prior suggests."""
-    from_height, first = False, measurements[0, ORIGIN:]
+    from_height, first = False, measurements[0, ORIGIN:AXES]
     for measurement in measurements:
-        origin = measurement[ORIGIN:]
-        baseline, near, far = (
-            distance(origin, first),
-            distance(origin, place),
-            distance(first, place),
-        )
+        origin = measurement[ORIGIN:AXES]
+        baseline = np.linalg.norm(origin - first)
+        near, far = np.linalg.norm(origin - place), np.linalg.norm(first - place)
         parallax_squared = (baseline**2 - (near - far) ** 2) / (near * far)
         if measurement[KIND] in (PLACE, TDOA) or (
             baseline > 0.1 and parallax_squared > _PARALLAX**2
@@ -147,11 +149,11 @@ def _moments(places: Floats, weights: Floats) -> tuple[Floats, tuple[float, floa
     """The mean, and the covariance as xx, xy and yy."""
     mean, x, y = np.empty(3), places[0], places[1]
     for axis in range(3):
-        mean[axis] = weighted_sum(places[axis], weights)
+        mean[axis] = places[axis] @ weights
     return mean, (
-        covariation(x, x, weights),
-        covariation(x, y, weights),
-        covariation(y, y, weights),
+        weighted_covariance(x, x, weights),
+        weighted_covariance(x, y, weights),
+        weighted_covariance(y, y, weights),
     )
 
 
@@ -185,7 +187,7 @@ def _looseness(mean: Floats, covariance: tuple[float, float, float], centres: Fl
     """The ellipse's major deviation over the mean distance from the arrays."""
     (a, b, c), away = covariance, 0.0
     for centre in centres:
-        away += distance(centre, mean) / len(centres)
+        away += float(np.linalg.norm(centre - mean)) / len(centres)
     return float(np.sqrt((a + c) / 2 + np.hypot((a - c) / 2, b)) / away)
 
 
@@ -195,7 +197,7 @@ def _one_blob(places: Floats, both: Floats, main: Floats, other: Floats, centres
     middle, together = _moments(places, both)
     if _looseness(middle, together, centres) <= _LOOSEST:
         mean, own = _moments(places, main)
-        return bool(distance(mean, _moments(places, other)[0]) ** 2 < 16 * (own[0] + own[2]))
+        return bool(np.linalg.norm(mean - _moments(places, other)[0]) ** 2 < 16 * (own[0] + own[2]))
     x, y = centres[:, 0].mean(), centres[:, 1].mean()
     azimuth, deviation, _ = _angles(places, main, x, y, 0.0)
     apart = np.arccos(np.cos(azimuth - _angles(places, other, x, y, 0.0)[0]))

@@ -8,7 +8,6 @@ import numpy as np
 
 from hearwhere.edge.conventions import Floats, Ints, Record, Records
 from hearwhere.edge.fusion.measurements import KIND, LINE, likelihoods, measurement_at, over_random
-from hearwhere.edge.fusion.numerics import ranking
 from hearwhere.edge.fusion.peaks import MAX_PEAKS
 from hearwhere.edge.fusion.posterior import sample_posterior
 from hearwhere.edge.jit import kernel
@@ -40,7 +39,7 @@ def group_peaks(
     for index in range(peaks.size):
         peak = peaks[index // MAX_PEAKS, index % MAX_PEAKS]
         chances[index], peak.detection, peak.leads = peak.chance, -1, False
-    for index in ranking(chances):
+    for index in np.argsort(-chances, kind="mergesort"):
         if chances[index] <= _FAINTEST_LEAD or count == MAX_DETECTIONS:
             continue
         found = detections[count]
@@ -53,7 +52,7 @@ def group_peaks(
             found.chance = odds / (1 + odds)
         group_chances[count], count = found.chance, count + 1
     unsorted = detections[:count].copy()
-    for place, index in enumerate(ranking(group_chances[:count])):
+    for place, index in enumerate(np.argsort(-group_chances[:count], kind="mergesort")):
         detections[place] = unsorted[index]
         _label(peaks, detections[place], place)
     return count

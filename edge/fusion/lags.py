@@ -8,8 +8,12 @@ import math
 import numpy as np
 
 from hearwhere.edge.conventions import Floats, Ints, Records
-from hearwhere.edge.fusion.measurements import COLUMNS, predicted, tdoa_measurement
-from hearwhere.edge.fusion.numerics import copy_into, covariation, ranking, weighted_sum
+from hearwhere.edge.fusion.measurements import (
+    COLUMNS,
+    predicted,
+    tdoa_measurement,
+    weighted_covariance,
+)
 from hearwhere.edge.jit import kernel
 
 FINE = 4
@@ -53,27 +57,25 @@ def choose_lags(
             mean, variance = means[index], covariance[index, index]
             for last in range(index - 1, -1, -1):  # of the lags chosen, only the last matters much
                 if not np.isnan(own[_LAGS + last]):
-                    slope = covariance[index, last] / covariance[last, last]
-                    mean += slope * (own[_LAGS + last] - means[last])
-                    variance -= slope * covariance[index, last]
+                    gain = covariance[index, last] / covariance[last, last]
+                    mean += gain * (own[_LAGS + last] - means[last])
+                    variance -= gain * covariance[index, last]
                     break
             own[_LAGS + index] = lag
-            _credit(own, _log_odds(height), -0.5 * (lag - mean) ** 2 / variance)
+            _add_score(own, _log_odds(height), -0.5 * (lag - mean) ** 2 / variance)
         for other in range(index):
             if pairs[other, 1] == reference and links[subarray, pairs[other, 0]].hops >= 0:
                 curve = correlation(pieces, links, subarray, pairs[other, 0])
                 for own in grown[len(beam) :]:
                     lag = own[_LAGS + index] - own[_LAGS + other]
                     if not np.isnan(lag):
-                        _credit(own, _log_odds(_height_near(curve, lag)), 0.0)
-        beam = np.empty((min(len(grown), _BEAM), grown.shape[1]))
-        for row, best in enumerate(ranking(grown[:, _RANK].copy())[:_BEAM]):
-            copy_into(beam[row], grown[best])
+                        _add_score(own, _log_odds(_height_near(curve, lag)), 0.0)
+        beam = grown[np.argsort(-grown[:, _RANK], kind="mergesort")[:_BEAM]]
     merits, choices, count = np.empty(_HYPOTHESES), np.empty((_HYPOTHESES, len(pairs))), 0
     for own in beam:
         takes_none = own[_RANK] == 0 and own[_MERIT] == 0
         if count < _HYPOTHESES and not takes_none and own[_RANK] > beam[0, _RANK] - _CLOSE:
-            copy_into(choices[count], own[_LAGS:])
+            choices[count] = own[_LAGS:]
             merits[count], count = own[_MERIT], count + 1
     return pairs, merits[:count], choices[:count]
 
@@ -90,7 +92,7 @@ def with_lags(
 ) -> Floats:
     """`measurements`, and a TDOA for each lag. The source may have moved by `blur_m` since."""
     more, count = np.empty((len(measurements) + len(pairs), COLUMNS)), len(measurements)
-    copy_into(more.ravel(), measurements.ravel())
+    more[:count] = measurements
     for index in range(len(pairs)):
         further_m = lags[index] * a_lag_m
         if not np.isnan(further_m):
@@ -98,9 +100,7 @@ def with_lags(
             link = links[first, second]
             moved_m = blur_m * min(1.0, link.span_m / 2)
             sigma_m = np.sqrt(link.placement_m**2 + (_SPEED_ERROR * further_m) ** 2 + moved_m**2)
-            copy_into(
-                more[count], tdoa_measurement(origins[first], origins[second], further_m, sigma_m)
-            )
+            more[count] = tdoa_measurement(origins[first], origins[second], further_m, sigma_m)
             count += 1
     return more[:count]
 
@@ -109,7 +109,7 @@ def with_lags(
 def _pairs(energies: Floats, devices: Ints, links: Records) -> Ints:
     pairs, count = np.empty((energies.size, 2), np.int64), 0
     loudest = np.full(devices.max() + 1, -1)
-    for subarray in ranking(energies):
+    for subarray in np.argsort(-energies, kind="mergesort"):
         reference = loudest[devices[subarray]]
         if reference < 0:
             loudest[devices[subarray]] = subarray
@@ -122,12 +122,12 @@ def _pairs(energies: Floats, devices: Ints, links: Records) -> Ints:
 def _repeated(rows: Floats, times: int) -> Floats:
     out = np.empty((times * len(rows), rows.shape[1]))
     for row in range(len(out)):
-        copy_into(out[row], rows[row % len(rows)])
+        out[row] = rows[row % len(rows)]
     return out
 
 
 @kernel
-def _credit(hypothesis: Floats, merit: float, fit: float) -> None:
+def _add_score(hypothesis: Floats, merit: float, fit: float) -> None:
     hypothesis[_MERIT] += merit
     hypothesis[_RANK] += merit + fit
 
@@ -142,15 +142,15 @@ def _log_odds(height: float) -> float:
 def _predicted_lags(
     pairs: Ints, origins: Floats, a_lag_m: float, places: Floats, weights: Floats
 ) -> tuple[Floats, Floats]:
-    """The mean and covariance of the lags that bearings foresee, with room for their errors."""
+    """The mean and covariance of the lags that bearings predict, with room for their errors."""
     paths, means = np.empty((len(pairs), weights.size)), np.empty(len(pairs))
     covariance = np.empty((len(pairs), len(pairs)))
     for row in range(len(pairs)):
         measurement = tdoa_measurement(origins[pairs[row, 0]], origins[pairs[row, 1]], 0.0, 1.0)
-        copy_into(paths[row], predicted(measurement, places)[0])
-        means[row] = weighted_sum(paths[row], weights) / a_lag_m
+        paths[row] = predicted(measurement, places)[0]
+        means[row] = paths[row] @ weights / a_lag_m
         for column in range(row + 1):
-            shared = _CAUTION * covariation(paths[row], paths[column], weights) / a_lag_m**2
+            shared = _CAUTION * weighted_covariance(paths[row], paths[column], weights) / a_lag_m**2
             covariance[row, column] = covariance[column, row] = shared
         covariance[row, row] += (_SLACK_M / a_lag_m) ** 2 + (_SPEED_ERROR * means[row]) ** 2
     return means, covariance
@@ -168,7 +168,7 @@ def correlation(pieces: Floats, links: Records, first: int, second: int) -> Floa
             rising[n] += wrapped[n] * np.float32(n) * step
         for n in range(hop):
             falling[n] = piece[n] * np.float32(hop - n) * step
-    scale = np.float32(1 / (math.sqrt(weighted_sum(curve, curve) / curve.size) + 1e-30))
+    scale = np.float32(1 / (math.sqrt(curve @ curve / curve.size) + 1e-30))
     for n in range(curve.size):
         curve[n] *= scale
     return curve if first < second else curve[::-1].copy()

@@ -10,7 +10,6 @@ import numpy as np
 
 from hearwhere.edge.conventions import Floats
 from hearwhere.edge.features.grid import PLACE_SCALE_M, Grid, Kind
-from hearwhere.edge.fusion.numerics import covariation, weighted_sum
 from hearwhere.edge.jit import kernel
 
 KIND, ARRAY, ORIGIN, AXES, TRAVEL, POINT, PRECISION, HEADING_DRIFT, COLUMNS = (
@@ -114,10 +113,16 @@ def likelihoods(measurement: Floats, places: Floats) -> Floats:
 
 
 @kernel
+def weighted_covariance(first: Floats, second: Floats, weights: Floats) -> float:
+    """The covariance of two quantities, under weights that sum to 1."""
+    return float(((first - first @ weights) * (second - second @ weights)) @ weights)
+
+
+@kernel
 def moments(points: Floats, weights: Floats) -> tuple[Floats, float]:
     """The mean of weighted points (3, point), and their variance summed over the axes."""
     mean, variance = np.zeros(3), 0.0
     for axis in range(3):
-        mean[axis] = weighted_sum(points[axis], weights)
-        variance += covariation(points[axis], points[axis], weights)
+        mean[axis] = points[axis] @ weights
+        variance += weighted_covariance(points[axis], points[axis], weights)
     return mean, variance

@@ -1,4 +1,4 @@
-"""From one subarray's spectrum to the few points that they support."""
+"""From one subarray's spectrum to the few points that it supports."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,6 @@ from hearwhere.edge.conventions import STEP_SAMPLES, Complexes, Floats, Ints, Re
 from hearwhere.edge.features.background import NO_BACKGROUND, STEADY_SHARE, Steady, steadiness
 from hearwhere.edge.features.grid import Grid, Kind
 from hearwhere.edge.fusion.character import characterize
-from hearwhere.edge.fusion.numerics import distance
 from hearwhere.edge.jit import kernel
 from hearwhere.edge.methods.base import SpatialSpectrum
 from hearwhere.edge.methods.error_model import TRAITS, ErrorModel, judge
@@ -19,6 +18,7 @@ _WORTH_DOUBTING = 0.25  # a peak's chance
 _WEAKEST = 0.06  # of the strongest peak's height
 _NOTHING, _CENTRE = np.zeros(0, np.int64), np.zeros(3)
 _NO_VOICES, _NO_SPECTRA = np.zeros(0, np.float32), np.zeros((0, 0), np.complex64)
+_NOTHING = np.zeros(0, np.int64)
 
 # One subarray's measurement of one source.
 PEAK = np.dtype(
@@ -153,7 +153,7 @@ def _describe(
     found, traits = np.zeros((MAX_PEAKS, 3)), np.zeros((MAX_PEAKS, len(TRAITS)), np.float32)
     shares = np.zeros((MAX_PEAKS, rows), np.float32)
     signatures = np.zeros((MAX_PEAKS, CELLS), np.float32)
-    best_votes, left = _row_maxima(scores), np.ones(rows, np.float32)
+    best_scores, left = _row_maxima(scores), np.ones(rows, np.float32)
     total, strongest, count = np.empty(size, np.float32), 0.0, 0
     while count < MAX_PEAKS:
         total[:] = 0
@@ -162,7 +162,7 @@ def _describe(
             if weight > 0:
                 for point in range(size):
                     total[point] += weight * scores[row, point]
-        top, mean = _top_and_mean(total)
+        top, mean = int(np.argmax(total)), float(total.sum() / size)
         height = total[top] - mean
         strongest = max(strongest, height)
         if not height > max(_WEAKEST * strongest, 1e-4 * mean, 1e-12):
@@ -170,10 +170,10 @@ def _describe(
         sharpness = _refine(total, points, neighbours, top, spacing, found[count])
         on_offer, support, squares, weighted_band = 1e-20, 1e-20, 1e-30, 0.0
         for row in range(rows):
-            fit = scores[row, top] / (best_votes[row] + np.float32(1e-20))
+            fit = scores[row, top] / (best_scores[row] + np.float32(1e-20))
             shares[count, row] = left[row] * scores[row, top] * fit
             support, squares = support + shares[count, row], squares + shares[count, row] ** 2
-            on_offer += left[row] * best_votes[row]
+            on_offer += left[row] * best_scores[row]
             left[row] *= max(np.float32(0), np.float32(1) - np.float32(1.5) * fit)
             if bands.size:
                 step = (times[row] - 1) // STEP_SAMPLES if times.size else 0
@@ -184,8 +184,8 @@ def _describe(
             signatures[count, cell] = np.sqrt(signatures[count, cell] / np.float32(support))
         nearest = 2.0
         for other in range(count):
-            nearest = min(nearest, distance(found[other], found[count]))
-        radius = distance(found[count], _CENTRE) * (kind != Kind.PLACE.value)
+            nearest = min(nearest, float(np.linalg.norm(found[other] - found[count])))
+        radius = float(np.linalg.norm(found[count])) * (kind != Kind.PLACE.value)
         near_skew, wide_skew = _skews(total, mean, points, found[count], radius)
         values = (
             np.log(np.float64(height)),
@@ -213,24 +213,21 @@ def _describe(
 
 @kernel
 def _row_maxima(scores: Floats) -> Floats:
-    # Floats that are not negative sort as their bits do, and a maximum of integers vectorizes.
-    bits, maxima = scores.view(np.int32), np.zeros(len(scores), np.int32)
-    for row in range(len(scores)):
-        largest = np.int32(0)
-        for point in range(scores.shape[1]):
-            largest = max(largest, bits[row, point])
-        maxima[row] = largest
-    return maxima.view(np.float32)
-
-
-@kernel
-def _top_and_mean(total: Floats) -> tuple[int, float]:
-    largest, summed, top = _row_maxima(total.reshape(1, -1))[0], np.float32(0), 0
-    for point in range(total.size):
-        summed += total[point]
-    while total[top] < largest and top < total.size - 1:
-        top += 1
-    return top, float(summed / total.size)
+    """A running maximum does not vectorize, so each row's quarters are folded onto each other."""
+    rows, size = scores.shape
+    while size > 1:
+        width = (size + 3) // 4
+        last, folded = size - width, np.empty((rows, width), np.float32)
+        # Unsigned indices need no check for wrapping round, which would stop the vectorizer too.
+        second, third, fourth = np.uint64(last // 3), np.uint64(2 * last // 3), np.uint64(last)
+        for row in range(rows):
+            for n in range(np.uint64(width)):
+                folded[row, n] = max(
+                    max(scores[row, n], scores[row, second + n]),
+                    max(scores[row, third + n], scores[row, fourth + n]),
+                )
+        scores, size = folded, width
+    return scores.ravel()
 
 
 @kernel

@@ -23,13 +23,7 @@ from hearwhere.edge.fusion.measurements import (
     TDOA,
     TRAVEL,
     likelihoods,
-)
-from hearwhere.edge.fusion.numerics import (
-    copy_into,
-    covariation,
-    quick_cos_sin,
-    quick_exp,
-    weighted_sum,
+    weighted_covariance,
 )
 from hearwhere.edge.jit import kernel
 from hearwhere.edge.rig.model import Rig
@@ -37,6 +31,7 @@ from hearwhere.edge.rig.model import Rig
 SAMPLES = 192  # for each side of a line
 OUTSIDE = 0.03  # the weight of a place outside the area, where one is allowed
 _ROUNDS, _ENOUGH, _FEWEST = 10, 30, 10  # the last two are effective sample sizes
+_NEGLIGIBLE = 1e-280  # a total weight that is too near underflow to narrow a sample by
 _WINDOW_SIGMAS = 4.5
 _NEAREST_M = 0.2
 _AREA_EDGE_M, _HEIGHT_EDGE_M = 0.05, 0.04
@@ -98,12 +93,11 @@ def sample_posterior(measurements: Floats, prior: Floats) -> tuple[Floats, Float
                 densities *= likelihoods(measurement, own)
             found = densities * volumes[side]
             total, size = _tally(found)
-            settled[side] = not total > 0 or size >= _ENOUGH
+            settled[side] = not total > _NEGLIGIBLE or size >= _ENOUGH
             if turn == 0 or total > 0:
                 totals[side] = total
-                copy_into(weights[side * SAMPLES :], found)
-                for axis in range(3):
-                    copy_into(places[axis, side * SAMPLES :], own[axis])
+                weights[side * SAMPLES : (side + 1) * SAMPLES] = found
+                places[:, side * SAMPLES : (side + 1) * SAMPLES] = own
             if not settled[side]:
                 _narrow(cubes[side], densities if size < _FEWEST / 2 else found, volumes[side])
         # A side far behind is given up, but not before it has had its chances.
@@ -153,16 +147,13 @@ def _tally(weights: Floats) -> tuple[float, float]:
 def _narrow(cube: Floats, weights: Floats, volumes: Floats) -> None:
     """Make `cube` a Gaussian sample about its weighted self, with the volume of each point."""
     _clip(weights)
-    mean, lower = np.zeros(3), np.zeros((3, 3))
+    mean, covariance = np.empty(3), np.empty((3, 3))
     for row in range(3):
-        mean[row] = weighted_sum(cube[row], weights)
+        mean[row] = cube[row] @ weights
         for column in range(row + 1):
-            spread = 1.7 * covariation(cube[row], cube[column], weights)
-            spread -= weighted_sum(lower[row], lower[column, :column])
-            if row == column:
-                lower[row, row] = np.sqrt(max(spread, 1e-9))
-            else:
-                lower[row, column] = spread / lower[column, column]
+            spread = 1.7 * weighted_covariance(cube[row], cube[column], weights)
+            covariance[row, column] = covariance[column, row] = spread + 1e-9 * (row == column)
+    lower = np.linalg.cholesky(covariance)
     for row in range(3):
         centre, a, b, c = mean[row], lower[row, 0], lower[row, 1], lower[row, 2]
         for n in range(SAMPLES):
@@ -187,7 +178,7 @@ def _place(anchor: Floats, side: float, prior: Floats, cube: Floats) -> tuple[Fl
         # A rig that has moved may have left the source far behind.
         log_span = np.log((prior[7] + np.hypot(anchor[TRAVEL], anchor[TRAVEL + 1])) / _NEAREST_M)
         for n in range(SAMPLES):
-            ranges[n] = _NEAREST_M * quick_exp(cube[2, n] * log_span)
+            ranges[n] = _NEAREST_M * np.exp(cube[2, n] * log_span)
         if anchor[KIND] == LINE:
             directions = _on_cone(anchor, side, reach, prior, cube, ranges, weights)
         else:
@@ -260,8 +251,8 @@ def _on_rays(
     directions = np.empty((3, SAMPLES))
     centre, thickness = np.arctan2(y, x), prior[5] - prior[4] + 2 * _HEIGHT_EDGE_M
     for n in range(SAMPLES):
-        cos, sin = quick_cos_sin(centre + half_turn * (2 * cube[0, n] - 1))
-        level, up = quick_cos_sin(low + (high - low) * cube[1, n])
+        turn, rise = centre + half_turn * (2 * cube[0, n] - 1), low + (high - low) * cube[1, n]
+        cos, sin, level, up = np.cos(turn), np.sin(turn), np.cos(rise), np.sin(rise)
         directions[0, n], directions[1, n], directions[2, n] = level * cos, level * sin, up
         weights[n] = abs(level) * half_turn * (high - low) * ranges[n] / thickness
     return directions

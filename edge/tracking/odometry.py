@@ -4,7 +4,6 @@ import numpy as np
 
 from hearwhere.edge.conventions import Floats, Record, Records
 from hearwhere.edge.fusion.measurements import moments, predicted
-from hearwhere.edge.fusion.numerics import weighted_sum
 from hearwhere.edge.fusion.pose import Motion
 from hearwhere.edge.fusion.posterior import sample_posterior
 from hearwhere.edge.jit import kernel
@@ -50,8 +49,6 @@ def carry(
                 change, variance = moments(
                     predicted(sensor, after) - predicted(sensor, before), equal
                 )
-                variance = _REPEATED_STEPS * variance + _TIMING_ERROR**2 * weighted_sum(
-                    change, change
-                )
+                variance = _REPEATED_STEPS * variance + _TIMING_ERROR**2 * (change @ change)
                 motion.shift(state, change, variance)
                 motion.estimate(state, sensor, track.estimates[subarray])

@@ -16,7 +16,6 @@ from hearwhere.edge.fusion.measurements import (
     TRAVEL,
     likelihoods,
 )
-from hearwhere.edge.fusion.numerics import weighted_sum
 from hearwhere.edge.fusion.pose import Motion
 from hearwhere.edge.jit import kernel
 
@@ -96,7 +95,7 @@ def _move(measurements: Floats, moved: Motion, variance: float) -> None:
 def _agreement(measurements: Floats, places: Floats, weights: Floats) -> float:
     best = 0.0
     for measurement in measurements:
-        best = max(best, weighted_sum(likelihoods(measurement, places), weights))
+        best = max(best, likelihoods(measurement, places) @ weights)
     return best
 
 
