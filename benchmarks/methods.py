@@ -76,7 +76,7 @@ def _pipeline(name: str, scene: scenes.Scene) -> Callable[[], float]:
 
 
 def _beside_peer(name: str, scene: scenes.Scene, rounds: int) -> dict[str, str]:
-    """The peer is given its spectra for nothing, and only for the steps in which we vote."""
+    """The peer is given its spectra for nothing, and only for the steps in which we steer."""
     rig = scene.rig
     estimator, stft = (
         _load(name, scene).estimator(rig.subarrays[0]),

@@ -53,7 +53,7 @@ def _contenders(scene: scenes.Scene) -> dict[str, Callable[[], float]]:
     localizer = Localizer(rig, load_method(DEFAULT_METHOD, rig, Options(backend="onnxruntime")))
     blocks = array_blocks(scene.audio, rig)[:-1]
     frames = np.ones((len(rig.mics), FRAMES, FRAME), np.float32)
-    turns, parts = twiddles(FRAME), np.empty((2, len(rig.mics), FRAMES, FRAME // 2), np.float32)
+    turns, stft = twiddles(FRAME), np.empty((2, len(rig.mics), FRAMES, FRAME // 2), np.float32)
 
     def localize() -> None:
         for block in blocks:
@@ -61,7 +61,7 @@ def _contenders(scene: scenes.Scene) -> dict[str, Callable[[], float]]:
 
     def transform() -> None:
         for _ in blocks:
-            real_fft(frames, turns, parts)
+            real_fft(frames, turns, stft)
 
     localize()  # loads the kernels
     return {

@@ -21,7 +21,7 @@ from hearwhere.edge.rig.model import Rig
 
 _log = logging.getLogger(__name__)
 
-_LOOK_STEPS, _WINDOW_STEPS = 4, 20
+_CHECK_STEPS, _WINDOW_STEPS = 4, 20
 _SETTLE_S, _SAME_CLAP_S, _TAIL_S = 0.2, 0.1, 0.4
 _PATIENCE_S, _SOFTEST = 30.0, 0.08  # of the loud claps' peak: anything softer is a footstep
 
@@ -34,7 +34,7 @@ class Stage:
 
     words: str
     claps: int = 0
-    array: int = 0  # whose ears count them
+    array: int = 0  # whose microphones count them
     objection: Objection = lambda _: None  # why one clap does not count
 
 
@@ -59,7 +59,7 @@ class Guide:
         """Take the next block."""
         self.blocks.append(block)
         self.seconds += (1 + block.skipped) * STEP_S
-        if not self._stages or len(self.blocks) % _LOOK_STEPS:
+        if not self._stages or len(self.blocks) % _CHECK_STEPS:
             return
         if self._stages[0].claps:
             self._listen(self._stages[0])

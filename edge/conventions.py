@@ -2,7 +2,7 @@
 
 Inside the package, units are metres, seconds and radians; degrees appear only under names that
 end in `_deg`. Audio is `(mic, sample)`, spectra are `(mic, frame, bin)`, positions are `(mic, 3)`.
-A direction points from the listener towards the source, so a microphone at `r` hears a plane wave
+A direction points from the array towards the source, so a microphone at `r` hears a plane wave
 from direction `d` earlier than the origin does, by `r . d / c`.
 """
 

@@ -18,7 +18,7 @@ import soundfile
 import soxr
 from daemons import looping_talker
 from fakemic import ENCODERS
-from physics import LINE, gap, save_audio, save_rig
+from physics import LINE, angular_distance, save_audio, save_rig
 
 from hearwhere.edge.conventions import STEP_S
 
@@ -53,7 +53,7 @@ def share_right(lines, azimuth_deg):
     leading = (source for line in lines for source in line["sources"][:1])
     azimuths = np.array([source["azimuth_deg"] for source in leading if source["active"]])
     assert len(azimuths) > len(lines) / 2, f"a source in {len(azimuths)} of {len(lines)} lines"
-    return np.mean(gap(azimuths, azimuth_deg) < TOLERANCE_DEG), np.median(azimuths)
+    return np.mean(angular_distance(azimuths, azimuth_deg) < TOLERANCE_DEG), np.median(azimuths)
 
 
 def console(words, limit_s):

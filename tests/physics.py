@@ -48,7 +48,7 @@ def at(azimuth_deg, range_m=2.0, z=0.0):
     return np.array([range_m * np.cos(azimuth), range_m * np.sin(azimuth), z])
 
 
-def gap(first_deg, second_deg):
+def angular_distance(first_deg, second_deg):
     return abs((first_deg - second_deg + 180) % 360 - 180)
 
 

@@ -14,7 +14,7 @@ from commands import lines
 from daemons import Daemon, looping_talker, shared_clock
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from physics import LINE, SQUARE, gap, save_audio, save_rig
+from physics import LINE, SQUARE, angular_distance, save_audio, save_rig
 
 from hearwhere.edge.api import Hearing, InputError
 from hearwhere.edge.rig.load import build_rig
@@ -98,7 +98,7 @@ def test_listening(plug_in):
     plug_in(looping_talker(RIG), extra=shared_clock())
     with closing(Hearing(build_rig(RIG)).listen()) as steps:
         step = next(step for step in steps if step.sources)
-    assert gap(step.sources[0].azimuth_deg, 35) < 4 and step.time > 1e9
+    assert angular_distance(step.sources[0].azimuth_deg, 35) < 4 and step.time > 1e9
 
 
 @pytest.mark.parametrize("word", [".replay(", "soundfile"])
@@ -107,7 +107,7 @@ def test_the_file_examples(tmp_path, monkeypatch, capsys, word):
     save_audio(tmp_path, looping_talker(RIG, rate=48000), rate=48000)
     monkeypatch.chdir(tmp_path)
     exec(example(word), {})
-    assert gap(float(capsys.readouterr().out.split()[-1]), 35) < 3
+    assert angular_distance(float(capsys.readouterr().out.split()[-1]), 35) < 3
 
 
 def test_the_client_example(plug_in, tmp_path, monkeypatch, capsys):
@@ -116,7 +116,7 @@ def test_the_client_example(plug_in, tmp_path, monkeypatch, capsys):
     with Daemon("run", save_rig(tmp_path, RIG), "--socket", "hearwhere.sock") as daemon:
         daemon.until(lambda line: line["sources"])
         exec(example("Client("), {})
-    assert gap(float(capsys.readouterr().out.split()[-1]), 125) < 4
+    assert angular_distance(float(capsys.readouterr().out.split()[-1]), 125) < 4
 
 
 @pytest.mark.parametrize("array", [LINE, SQUARE])
@@ -125,4 +125,8 @@ def test_the_example_robot_turns_to_whoever_speaks(tmp_path, monkeypatch, capsys
     monkeypatch.chdir(tmp_path)
     exec(example("yaw_deg +="), {})
     headings = [float(text.split()[-1]) for text in capsys.readouterr().out.splitlines()]
-    assert len(headings) == 2 and gap(headings[0], 60) < 4 and gap(headings[1], -150) < 4
+    assert (
+        len(headings) == 2
+        and angular_distance(headings[0], 60) < 4
+        and angular_distance(headings[1], -150) < 4
+    )

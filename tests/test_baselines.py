@@ -4,7 +4,7 @@ import numpy as np
 import pyroomacoustics
 import pytest
 from commands import follow, locate
-from physics import LINE, RATE, SQUARE, at, gap, hiss, propagate, record, syllables
+from physics import LINE, RATE, SQUARE, angular_distance, at, hiss, propagate, record, syllables
 
 from hearwhere.edge.conventions import STEP_SAMPLES
 from hearwhere.edge.features import beams, covariance, sparse_bayes
@@ -160,26 +160,26 @@ def test_maps_are_those_of_pyroomacoustics(array, method, peer):
 def test_any_array_locates_a_talker(method, array, azimuth):
     tables = {"array": [array]}
     sources = locate(tables, record(tables, (syllables(0.4), at(azimuth))), method)
-    assert gap(sources[0].azimuth_deg, azimuth) < 4
+    assert angular_distance(sources[0].azimuth_deg, azimuth) < 4
 
 
 @pytest.mark.parametrize("method", BASELINES)
 def test_one_frame_is_enough(method):
     tables = {"array": [LINE]}
     audio = record(tables, (syllables(0.3), at(-32)))[:, 2000 : 2000 + FRAME]
-    assert gap(locate(tables, audio, method)[0].azimuth_deg, -32) < 4
+    assert angular_distance(locate(tables, audio, method)[0].azimuth_deg, -32) < 4
 
 
 @pytest.mark.parametrize("method", BASELINES)
 @pytest.mark.parametrize("level", [0, 1e-4, 0.1])
-def test_no_votes_from_the_microphones_own_noise(method, level):
+def test_no_spectrum_from_the_microphones_own_noise(method, level):
     _, estimator = estimator_for(SQUARE, method)
     for samples in hiss((20, 4, STEP_SAMPLES), level).astype(np.float32):
         assert len(estimator.estimate(samples).scores) == 0
 
 
 @pytest.mark.parametrize("method", BASELINES)
-def test_votes_do_not_depend_on_gain(method):
+def test_scores_do_not_depend_on_gain(method):
     rig, estimator = estimator_for(LINE, method)
     samples = propagate(hiss(STEP_SAMPLES, 1), at(20), rig.mics) + hiss((4, STEP_SAMPLES), 0.3, 5)
     scores = []
@@ -197,4 +197,4 @@ def test_two_talkers_in_turn_are_followed(method):
     first, second = syllables(3, spans=[(0, 1.4)]), syllables(3, seed=1, spans=[(1.6, 3)])
     steps = follow(tables, record(tables, (first, at(30)), (second, at(-110))), method=method)
     for step, azimuth in ((steps[20], 30), (steps[-1], -110)):
-        assert min(gap(s.azimuth_deg, azimuth) for s in step.sources if s.active) < 4
+        assert min(angular_distance(s.azimuth_deg, azimuth) for s in step.sources if s.active) < 4

@@ -11,7 +11,7 @@ import pytest
 from commands import lines
 from fakemachine import RESPEAKER, machine_fixture, rows, slipped  # noqa: F401
 from numpy.testing import assert_allclose, assert_array_equal
-from physics import at, gap, hiss, record, save_rig, syllables
+from physics import angular_distance, at, hiss, record, save_rig, syllables
 
 from hearwhere.edge.capture.alsa import AlsaDevice
 from hearwhere.edge.capture.pcm import Absent, Overrun
@@ -197,4 +197,4 @@ def test_the_daemon_hears_a_rotated_kit_aright(plug_in, tmp_path, keys, shift):
     plug_in(slipped(kit_audio(keys["board"], 30), shift), sample_format="S32_LE")
     rig = save_rig(tmp_path, {"array": [keys | {"device": "mic"}]})
     heard = [s for line in lines("run", rig, "--duration", 2) for s in line["sources"][:1]]
-    assert gap(np.median([source["azimuth_deg"] for source in heard]), 35) < 3
+    assert angular_distance(np.median([source["azimuth_deg"] for source in heard]), 35) < 3

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from clapping import ENDS, GUIDED, LINE, calibrate, claps, late, solved
 from commands import locate
-from physics import SQUARE, at, gap, hiss, record, syllables
+from physics import SQUARE, angular_distance, at, hiss, record, syllables
 
 from hearwhere.calibration.channels import calibrate_channels
 from hearwhere.calibration.outcome import Unsettled
@@ -48,7 +48,7 @@ def test_the_runtime_points_the_right_way_with_the_corrected_rig():
     assert array["inverted"] == [1]
     np.testing.assert_allclose(array["gains_db"], 20 * np.log10([0.4, 1, 1, 1.6]), atol=0.3)
     talk = miswired(record(RIG, (syllables(1), at(40))))
-    assert gap(locate(tables, talk)[0].azimuth_deg, 40) < 3
+    assert angular_distance(locate(tables, talk)[0].azimuth_deg, 40) < 3
     assert channels(miswired(sound()), tables)[0].findings == []
 
 
@@ -58,7 +58,9 @@ def test_the_runtime_points_the_right_way_with_the_corrected_rig():
 def test_a_square_that_is_turned(turn_deg, order, yaw_deg):
     audio = claps({"array": [{**SQUARE, "yaw_deg": turn_deg}]}, GUIDED)
     array = channels(audio, {"array": [SQUARE]})[1]["array"][0]
-    assert array.get("channels") == order and gap(array.get("yaw_deg", 0), yaw_deg) <= 10
+    assert (
+        array.get("channels") == order and angular_distance(array.get("yaw_deg", 0), yaw_deg) <= 10
+    )
 
 
 def gated():

@@ -11,7 +11,7 @@ import pytest
 import soundfile
 from commands import command, installed, lines, refusal
 from matplotlib.image import imread
-from physics import LINE, at, gap, hiss, record, save_audio, save_rig, syllables
+from physics import LINE, angular_distance, at, hiss, record, save_audio, save_rig, syllables
 
 from hearwhere.edge.inference.model_file import SHIPPED
 
@@ -44,7 +44,10 @@ def test_run_writes_the_interface_s_lines(rig, tmp_path):
     assert output[-1]["t"] == 1.5 and "time" not in output[-1]
     (source,) = output[-1]["sources"]
     assert set(source) == FIELDS and source["active"]
-    assert gap(source["azimuth_deg"], 40) < 2 and gap(source["mirror_deg"], 140) < 2
+    assert (
+        angular_distance(source["azimuth_deg"], 40) < 2
+        and angular_distance(source["mirror_deg"], 140) < 2
+    )
     assert source["bearings"] == {"front": source["azimuth_deg"]}
     assert source["position"] is source["covariance"] is source["elevation_deg"] is None
 
@@ -104,7 +107,9 @@ def test_audio_as_people_save_it_gives_the_same_answer(rig, tmp_path):
     unfinished[4:8], unfinished[40:44] = b"\x24\x00\x00\x80", b"\x00\x00\x00\x80"
     clips[-1].write_bytes(unfinished)
     for line in lines("locate", rig, *clips):
-        assert [gap(source["azimuth_deg"], 40) < 2 for source in line["sources"]] == [True], line
+        assert [angular_distance(source["azimuth_deg"], 40) < 2 for source in line["sources"]] == [
+            True
+        ], line
 
 
 def truncated(path):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 import pytest
-from physics import LINE, at, gap, record, save_audio, save_rig, syllables
+from physics import LINE, angular_distance, at, record, save_audio, save_rig, syllables
 
 from hearwhere.edge.rig.load import load_rig
 
@@ -30,7 +30,7 @@ def test_the_python_example_reports_in_the_fixed_frame(tmp_path, monkeypatch, ca
     save_audio(tmp_path, record({"array": [LINE]}, (syllables(1), at(30))))
     monkeypatch.chdir(tmp_path)
     exec(examples("docs/localize.md", "python")[0], {})
-    assert gap(float(capsys.readouterr().out.split()[-1]), 120) < 3
+    assert angular_distance(float(capsys.readouterr().out.split()[-1]), 120) < 3
 
 
 def test_links_lead_somewhere():

@@ -11,7 +11,7 @@ import pytest
 from commands import command, installed, lines, refusal
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from physics import LINE, at, gap, record, save_audio, save_rig, syllables
+from physics import LINE, angular_distance, at, record, save_audio, save_rig, syllables
 from sample_logs import HEALTH, as_text, clip, line, save_log, source
 
 from hearwhere.edge.errors import InputError
@@ -47,7 +47,11 @@ def test_a_real_log_is_exported_value_for_value(tmp_path):
         (step["t"], step["sources"][0]["azimuth_deg"]) for step in heard
     ]
     last = found[-1]
-    assert gap(float(last["azimuth_deg"]), 120) < 3 > gap(float(last["bearing_front_deg"]), 30)
+    assert (
+        angular_distance(float(last["azimuth_deg"]), 120)
+        < 3
+        > angular_distance(float(last["bearing_front_deg"]), 30)
+    )
     assert (last["pose_x"], last["pose_yaw_deg"], last["x"]) == ("1.0", "90.0", "")
 
 

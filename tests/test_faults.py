@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 from commands import command
 from daemons import Daemon, eventually, looping_talker, shared_clock
-from physics import LINE, at, gap, save_rig
+from physics import LINE, angular_distance, at, save_rig
 
 from hearwhere.edge.capture.live import live_blocks
 from hearwhere.edge.rig.load import build_rig
@@ -26,7 +26,7 @@ RIG = {"array": [{**LINE, "device": "mic"}]}
 def hears(azimuth_deg, after=0.0):
     def condition(line):
         heard = [source["azimuth_deg"] for source in line["sources"] if source["active"]]
-        return line["time"] > after and any(gap(a, azimuth_deg) < 4 for a in heard)
+        return line["time"] > after and any(angular_distance(a, azimuth_deg) < 4 for a in heard)
 
     return condition
 

@@ -45,7 +45,7 @@ def test_stft_matches_framing_the_whole_signal(length, hop):
     assert_allclose(streamed[:, incomplete:], expected, atol=1e-3)
 
 
-def test_stft_blanks_frames_across_a_gap_or_the_end():
+def test_stft_zeroes_frames_across_a_dropout_or_the_end():
     stft, audio = Stft(1, 128, 64), np.ones((1, 1024), np.float32)
     stft(audio)
     stft.restart()
@@ -176,8 +176,8 @@ def test_whitened_misfits_are_those_of_the_inverse_covariance():
     found = np.zeros((FRAMES * BINS, 7), np.float32)
     steering.misfits(normalized, whitener.steering, np.arange(FRAMES * BINS), found)
 
-    gaps = np.linalg.norm(TRIANGLE[:, None] - TRIANGLE, axis=-1)
-    diffuse = np.sinc(WAVENUMBERS[:, None, None] * gaps / np.pi) + 0.03 * np.eye(MICS)
+    spacings = np.linalg.norm(TRIANGLE[:, None] - TRIANGLE, axis=-1)
+    diffuse = np.sinc(WAVENUMBERS[:, None, None] * spacings / np.pi) + 0.03 * np.eye(MICS)
     noise, lowest = hermitian(background), 2 + background.floor[2:35].argmin()
     noise += 3 * (background.floor[lowest] - noise[lowest, 0, 0]) * np.eye(MICS)
     noise /= 0.15 * background.mean_power[:, None, None]
@@ -199,7 +199,7 @@ def test_the_heaviest_audible_bins_are_chosen(least, rounding):
     assert_allclose(np.sort(weights.ravel()[chosen]), np.sort(eligible)[-50:], atol=0.02)
 
 
-def test_votes_and_descriptions_of_chosen_bins():
+def test_scores_and_descriptions_of_chosen_bins():
     rng, spectra = np.random.default_rng(0), random_spectra()
     logs, chosen = rng.standard_normal((2, FRAMES, BINS), np.float32), np.array([3, 77, 601])
     misfits = rng.random((3, 7), np.float32)

@@ -5,7 +5,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from commands import follow, lines, locate, refusal
-from physics import LINE, RATE, SQUARE, at, gap, hiss, record, save_audio, save_rig, syllables
+from physics import (
+    LINE,
+    RATE,
+    SQUARE,
+    angular_distance,
+    at,
+    hiss,
+    record,
+    save_audio,
+    save_rig,
+    syllables,
+)
 
 from hearwhere.edge.capture.files import array_blocks
 from hearwhere.edge.errors import InputError
@@ -49,7 +60,7 @@ def heard(steps, index=0):
 )
 def test_a_talker_is_found_by_any_array(method, array, azimuth):
     audio = record(tables(array), (syllables(0.8), at(azimuth, 4.0)))
-    assert gap(locate(tables(array), audio, method)[0].azimuth_deg, azimuth) < 4
+    assert angular_distance(locate(tables(array), audio, method)[0].azimuth_deg, azimuth) < 4
 
 
 @each_method
@@ -68,12 +79,12 @@ def test_a_talker_is_followed_and_noise_is_not(method):
     audio = record(tables(LINE), (syllables(2.0, spans=[(1.0, 2.0)]), at(-30)))
     steps = follow(tables(LINE), audio, method=method)
     assert not any(step.sources for step in steps if step.t < 1.0)
-    assert gap(steps[-1].sources[0].azimuth_deg, -30) < 4
+    assert angular_distance(steps[-1].sources[0].azimuth_deg, -30) < 4
 
 
 @each_method
 @pytest.mark.parametrize("offset", [0.0, 0.25])
-def test_silence_casts_no_votes(method, offset):
+def test_silence_gives_no_spectrum(method, offset):
     rig = build_rig(tables(LINE))
     estimator = load_method(method, rig, Options()).estimator(rig.subarrays[0])
     for _ in range(3):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from commands import command, refusal
-from physics import LINE, at, gap, record, syllables
+from physics import LINE, angular_distance, at, record, syllables
 
 from hearwhere.edge.capture.files import array_blocks
 from hearwhere.edge.errors import InputError
@@ -130,7 +130,7 @@ def test_the_training_command_makes_a_model_that_the_runtime_uses(speech_folder,
     blocks = array_blocks(record(LINE_RIG, (syllables(0.6), at(30))), rig)
     steps = pair_delays(rig, blocks, options=Options(model), channels=[(0, 3)])
     best = max((step.pairs[0] for step in steps), key=lambda own: own.peak or 0)
-    assert gap(np.degrees(np.arcsin(best.delay_s * rig.speed_of_sound / 0.12)), 30) < 2
+    assert angular_distance(np.degrees(np.arcsin(best.delay_s * rig.speed_of_sound / 0.12)), 30) < 2
 
 
 def test_reproduce_writes_tables_and_plots_and_resumes(speech_folder, tmp_path):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from commands import follow
-from physics import LINE, RATE, SQUARE, at, gap, hiss, moving, record, syllables
+from physics import LINE, RATE, SQUARE, angular_distance, at, hiss, moving, record, syllables
 
 from hearwhere.edge.rig.load import build_rig
 
@@ -16,7 +16,9 @@ def heard_at(steps, azimuth_deg, start, end):
         (step.t, source.id)
         for step in steps
         for source in step.sources
-        if start < step.t <= end and source.active and gap(source.azimuth_deg, azimuth_deg) < 5
+        if start < step.t <= end
+        and source.active
+        and angular_distance(source.azimuth_deg, azimuth_deg) < 5
     ]
 
 
@@ -51,7 +53,10 @@ def test_a_lively_person_is_one_source(tables, course):
     audio = moving(syllables(6), lambda t: at(course(t), 0.7, height), lambda t: mics, 1 / 32)
     steps = follow(tables, audio)[8:]
     assert {tuple(source.id for source in step.sources) for step in steps} == {(1,)}
-    assert np.mean([gap(step.sources[0].azimuth_deg, course(step.t)) for step in steps]) < 8
+    assert (
+        np.mean([angular_distance(step.sources[0].azimuth_deg, course(step.t)) for step in steps])
+        < 8
+    )
 
 
 def test_a_held_track_gives_up_its_slot_and_is_remembered():
@@ -93,5 +98,5 @@ def test_a_silent_talker_s_track_stays_while_music_plays_elsewhere():
     steps = follow(BOARD, record(BOARD, (syllables(9, spans=[(0, 2)]), at(40)), (music, at(80))))
     held = [source for step in steps for source in step.sources if source.id == 1 and step.t > 3]
     assert len(held) > 80 and not any(source.active for source in held)
-    assert max(gap(source.azimuth_deg, 40) for source in held) < 5
+    assert max(angular_distance(source.azimuth_deg, 40) for source in held) < 5
     assert {id_ for _, id_ in heard_at(steps, 80, 2.5, 9)} == {2}

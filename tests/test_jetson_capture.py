@@ -13,7 +13,7 @@ import pytest
 from commands import lines, refusal
 from daemons import eventually, looping_talker, shared_clock
 from fakemachine import invoke, machine_fixture, rows  # noqa: F401
-from physics import LINE, gap, hiss, save_rig
+from physics import LINE, angular_distance, hiss, save_rig
 
 from hearwhere.edge.capture.alsa import AlsaDevice
 from hearwhere.edge.capture.pcm import Absent, Overrun
@@ -110,7 +110,7 @@ def test_the_daemon_hears_a_talker_with_the_jetson_profile(machine):
     machine.add(1, "APE", audio, extra=f"tegra 1; {shared_clock()}", **TDM)
     heard = lines("run", save_rig(Path(), tables), "--duration", 2)
     azimuths = [source["azimuth_deg"] for line in heard for source in line["sources"][:1]]
-    assert len(azimuths) > 10 and gap(np.median(azimuths), 35) < 3
+    assert len(azimuths) > 10 and angular_distance(np.median(azimuths), 35) < 3
 
 
 def test_doctor_names_the_buffer_and_is_not_content_with_an_overrun(machine):

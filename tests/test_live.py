@@ -9,7 +9,7 @@ import time
 import numpy as np
 import pytest
 from commands import command, installed, lines, refusal
-from physics import LINE, at, gap, record, save_audio, save_rig, syllables
+from physics import LINE, angular_distance, at, record, save_audio, save_rig, syllables
 
 RIG = {"array": [{**LINE, "device": "mic"}]}
 
@@ -49,7 +49,7 @@ def test_live_gives_what_the_same_audio_gives_from_a_file(plug_in, tmp_path, sam
     times = np.array([line["time"] for line in live])
     replay = lines("run", rig, "--duration", 1, "--input", save_audio(tmp_path, audio, rate=rate))
     assert [(a["t"], a["sources"]) for a in live] == [(b["t"], b["sources"]) for b in replay]
-    assert gap(live[-1]["sources"][0]["azimuth_deg"], 35) < 3
+    assert angular_distance(live[-1]["sources"][0]["azimuth_deg"], 35) < 3
     assert began < times[0] < times[-1] < time.time()
 
 

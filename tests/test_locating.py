@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from commands import follow, locate
-from physics import LINE, RATE, SQUARE, at, gap, hiss, propagate, record, syllables
+from physics import LINE, RATE, SQUARE, angular_distance, at, hiss, propagate, record, syllables
 
 from hearwhere.edge.fusion import pool
 from hearwhere.edge.rig.load import build_rig
@@ -25,19 +25,22 @@ def test_any_line_gives_the_bearing_and_its_mirror(seed):
     yaw, off_axis = rng.uniform(-180, 180), rng.uniform(-60, 60)
     tables = {"array": [{"ula": {"count": count, "spacing": spacing}, "yaw_deg": yaw}]}
     source = only(tables, at(yaw + off_axis, 3))
-    assert gap(source.azimuth_deg, yaw + off_axis) < 2.5
-    assert gap(source.mirror_deg, yaw + 180 - off_axis) < 2.5
+    assert angular_distance(source.azimuth_deg, yaw + off_axis) < 2.5
+    assert angular_distance(source.mirror_deg, yaw + 180 - off_axis) < 2.5
     assert source.position is None and source.elevation_deg is None
 
 
 def test_a_line_along_x_prefers_plus_y():
     source = only({"array": [{"mics": [[x, 0, 0] for x in (0.06, 0.02, -0.02, -0.06)]}]}, at(-120))
-    assert gap(source.azimuth_deg, 120) < 2 and gap(source.mirror_deg, -120) < 2
+    assert (
+        angular_distance(source.azimuth_deg, 120) < 2
+        and angular_distance(source.mirror_deg, -120) < 2
+    )
 
 
 def test_an_area_settles_the_side():
     source = only({"array": [LINE], "area": {"x": [-5, -0.1]}}, at(150))
-    assert gap(source.azimuth_deg, 150) < 2 and source.mirror_deg is None
+    assert angular_distance(source.azimuth_deg, 150) < 2 and source.mirror_deg is None
 
 
 @pytest.mark.parametrize(
@@ -52,7 +55,7 @@ def test_an_area_settles_the_side():
 )
 def test_boards_give_azimuth_and_elevation(shape, azimuth_deg, z, reported_z):
     source = only({"array": [shape]}, at(azimuth_deg, 2, z))
-    assert gap(source.azimuth_deg, azimuth_deg) < 2 and source.mirror_deg is None
+    assert angular_distance(source.azimuth_deg, azimuth_deg) < 2 and source.mirror_deg is None
     assert source.elevation_deg == pytest.approx(np.degrees(np.arctan(reported_z / 2)), abs=5)
     assert source.position is None or shape is WIDE_RING
 
@@ -60,7 +63,7 @@ def test_boards_give_azimuth_and_elevation(shape, azimuth_deg, z, reported_z):
 def test_a_low_line_undoes_the_cone():
     source = only({"array": [{**LINE, "position": [0, 0, 0.5]}]}, at(60, 1.5, 1.6))
     assert source.azimuth_deg > 50  # it measures 44
-    assert gap(source.azimuth_deg, 60) < 2 * source.azimuth_std_deg
+    assert angular_distance(source.azimuth_deg, 60) < 2 * source.azimuth_std_deg
 
 
 def corner_rig(one_clock, **keys):
@@ -116,8 +119,10 @@ def test_gains_and_delays_in_the_rig_are_undone():
     audio = propagate(syllables(1.2), at(20, 9), mics - np.outer(delays_us * 343.2e-6, at(20, 1)))
     audio = (audio + hiss(audio.shape)) * 10 ** (gains_db[:, None] / 20)
     known = {**LINE, "gains_db": gains_db.tolist(), "delays_us": delays_us.tolist()}
-    assert gap(locate({"array": [known]}, audio)[0].azimuth_deg, 20) < 1.5
-    assert all(gap(source.azimuth_deg, 20) > 10 for source in locate({"array": [LINE]}, audio))
+    assert angular_distance(locate({"array": [known]}, audio)[0].azimuth_deg, 20) < 1.5
+    assert all(
+        angular_distance(source.azimuth_deg, 20) > 10 for source in locate({"array": [LINE]}, audio)
+    )
 
 
 @pytest.mark.parametrize("level", [0, 1e-5, 0.1])
@@ -134,7 +139,7 @@ def test_a_long_clip_is_pooled_in_bounded_memory(monkeypatch):
     monkeypatch.setattr(
         pool.Pool, "spectrum", lambda self: sizes.append(self._size) or spectrum(self)
     )
-    assert gap(only({"array": [LINE]}, at(-35), seconds=8).azimuth_deg, -35) < 2
+    assert angular_distance(only({"array": [LINE]}, at(-35), seconds=8).azimuth_deg, -35) < 2
     assert len(sizes) > 2 and max(sizes) < 30_000
 
 
@@ -142,7 +147,9 @@ def test_a_long_clip_is_pooled_in_bounded_memory(monkeypatch):
 def test_a_line_far_from_the_origin_keeps_its_own_bearing(bearing_deg):
     tables = {"array": [{**LINE, "name": "far", "position": [6, 0, 0]}]}
     source = only(tables, at(bearing_deg) + np.array([6, 0, 0]))
-    assert gap(source.bearings["far"], bearing_deg) < 2 and source.mirror_deg is not None
+    assert (
+        angular_distance(source.bearings["far"], bearing_deg) < 2 and source.mirror_deg is not None
+    )
 
 
 def test_someone_outside_the_area_is_not_forced_into_it():
@@ -153,4 +160,4 @@ def test_someone_outside_the_area_is_not_forced_into_it():
 
 def test_a_board_that_faces_away_from_all_mouths_still_gives_azimuth():
     source = only({"array": [{**SQUARE, "position": [0, 0, 2.6]}]}, at(35, 1.5, 1.5))
-    assert gap(source.azimuth_deg, 35) < 2 and source.position is None
+    assert angular_distance(source.azimuth_deg, 35) < 2 and source.position is None

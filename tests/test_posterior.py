@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from physics import LINE, SQUARE, gap
+from physics import LINE, SQUARE, angular_distance
 
 from hearwhere.edge.features.grid import direction_grid
 from hearwhere.edge.fusion.fix import Fixer
@@ -69,7 +69,7 @@ def test_a_low_line_allows_for_unknown_height_and_range(azimuth_deg):
         fix = Fixer(rig)(np.array(measurements_of(rig, place, 0.01, rng)[2]))
         assert not fix.summary["located"] and np.isfinite(fix.summary["mirror"])
         found, deviation = np.degrees([fix.summary["azimuth"], fix.summary["azimuth_std"]])
-        inside.append(gap(found, azimuth_deg) < 3 * deviation)
+        inside.append(angular_distance(found, azimuth_deg) < 3 * deviation)
     assert np.mean(inside) > 0.85
 
 

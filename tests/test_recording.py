@@ -13,7 +13,7 @@ from commands import command, follow, lines, refusal
 from daemons import Daemon, eventually, looping_talker, shared_clock
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from physics import LINE, at, gap, record, save_audio, save_rig, syllables
+from physics import LINE, angular_distance, at, record, save_audio, save_rig, syllables
 
 from hearwhere.edge.capture.files import array_blocks, file_blocks
 from hearwhere.edge.capture.resampling import Resampler
@@ -107,7 +107,9 @@ def test_a_step_of_the_system_clock_moves_time_but_neither_t_nor_the_talker(jump
         step = localizer.step(replace(block, time=unix, ended=n * 0.064))
         if 15 < n < 46:
             assert (step.t, step.time) == (pytest.approx(n * 0.064), unix)
-            assert step.sources[0].id == 1 and gap(step.sources[0].azimuth_deg, 110) < 3
+            assert (
+                step.sources[0].id == 1 and angular_distance(step.sources[0].azimuth_deg, 110) < 3
+            )
             assert step.sources[0].azimuth_std_deg < 5
 
 

@@ -65,16 +65,16 @@ def test_talker_heights(keys, area, heights):
 @seeded
 @given(st.integers(2, 32), st.floats(0.01, 0.15))
 def test_wide_lines_split_into_compact_subarrays(count, spacing):
-    parts = build_rig({"array": [{"ula": {"count": count, "spacing": spacing}}]}).subarrays
-    assert sorted(np.concatenate([part.rows for part in parts])) == list(range(count))
-    assert all(len(p.rows) >= 2 and distances(p.mics).max() <= COMPACT_M for p in parts)
+    subarrays = build_rig({"array": [{"ula": {"count": count, "spacing": spacing}}]}).subarrays
+    assert sorted(np.concatenate([own.rows for own in subarrays])) == list(range(count))
+    assert all(len(p.rows) >= 2 and distances(p.mics).max() <= COMPACT_M for p in subarrays)
 
 
 def test_scattered_pairs_stay_pairs():
     centres = np.random.default_rng(0).uniform(0, 4, (6, 1, 3))
     mics = (centres + np.array([[0, 0, 0], [0.04, 0, 0]])).reshape(-1, 3)
-    parts = build_rig({"array": [{"mics": mics.tolist()}]}).subarrays
-    assert sorted(part.rows.tolist() for part in parts) == [[n, n + 1] for n in range(0, 12, 2)]
+    subarrays = build_rig({"array": [{"mics": mics.tolist()}]}).subarrays
+    assert sorted(own.rows.tolist() for own in subarrays) == [[n, n + 1] for n in range(0, 12, 2)]
 
 
 def test_shipped_boards_and_rigs_load():

@@ -22,7 +22,7 @@ from daemons import Daemon, eventually, looping_talker
 from fakeros import FakeRos
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from physics import LINE, SQUARE, at, gap, save_audio, save_rig
+from physics import LINE, SQUARE, angular_distance, at, save_audio, save_rig
 from rosbags.interfaces import Nodetype
 from rosbags.typesys import Stores, get_typestore
 from sample_logs import HEALTH, line, source
@@ -134,7 +134,10 @@ def test_the_ellipse_holds_95_percent_and_the_arrow_starts_at_the_robot():
     inside = ((2 * local / [ellipse["scale"]["x"], ellipse["scale"]["y"]]) ** 2).sum(axis=1) < 1
     assert inside.mean() == pytest.approx(0.95, abs=0.005)
     assert drawn["bearing"]["pose"]["position"] == {"x": 1.0, "y": 2.0, "z": 0.0}
-    assert gap(heading(drawn["bearing"]["pose"]), 120) < 1e-6 and drawn["id"]["text"] == "3"
+    assert (
+        angular_distance(heading(drawn["bearing"]["pose"]), 120) < 1e-6
+        and drawn["id"]["text"] == "3"
+    )
 
 
 @settings(max_examples=40, derandomize=True, deadline=None)
@@ -241,7 +244,7 @@ def test_the_node_outlives_the_daemon_and_passes_odometry_to_it(tmp_path, monkey
         with Daemon("run", rig, "--input", audio, "--real-time", "--socket", address) as daemon:
             drawn = ros.until("hearwhere/markers", in_the_map)["markers"]
             arrow = next(marker for marker in drawn if marker.get("ns") == "bearing")
-            assert gap(heading(arrow["pose"]), 125) < 4
+            assert angular_distance(heading(arrow["pose"]), 125) < 4
             stamp = arrow["header"]["stamp"]
             heard = daemon.until(
                 lambda step: step["time"] > stamp["sec"] + stamp["nanosec"] / 1e9 - 1e-5

@@ -7,7 +7,7 @@ import pytest
 from commands import command, locate, refusal
 from fakemachine import RESPEAKER, invoke, machine_fixture, rows  # noqa: F401
 from numpy.testing import assert_allclose
-from physics import at, gap, hiss, propagate, syllables
+from physics import angular_distance, at, hiss, propagate, syllables
 
 from hearwhere.edge.errors import InputError
 from hearwhere.edge.rig.load import load_rig
@@ -128,7 +128,7 @@ def test_a_talker_is_found_on_the_side_that_odas_searched(machine, mics, facing,
     assert_allclose(imported(odas(mics, (1, 2, 3), 3, facing)).mics, mics, atol=1e-12)
     audio = propagate(syllables(1), talker, mics, speed=340) + hiss((3, 16000))
     source = locate(read_toml(Path("rig.toml")), audio)[0]
-    assert gap(source.azimuth_deg, np.degrees(np.arctan2(talker[1], talker[0]))) < 4
+    assert angular_distance(source.azimuth_deg, np.degrees(np.arctan2(talker[1], talker[0]))) < 4
     assert (source.elevation_deg or 0) * talker[2] >= 0
 
 
@@ -167,7 +167,7 @@ def test_a_spatial_filter_masks_the_azimuths_that_it_never_passes(
 def test_a_talker_is_heard_inside_a_tilted_cone(machine):
     filtered(TRIANGLE, (0.26, 0, 0.97), (40, 50))
     audio = propagate(syllables(1), at(100, 1, z=1.5), TRIANGLE, speed=340) + hiss((3, 16000))
-    assert gap(locate(read_toml(Path("rig.toml")), audio)[0].azimuth_deg, 100) < 4
+    assert angular_distance(locate(read_toml(Path("rig.toml")), audio)[0].azimuth_deg, 100) < 4
 
 
 def test_a_known_board_keeps_the_stream_that_odas_used(machine):

@@ -83,7 +83,7 @@ def test_the_commands_follow_and_locate_a_talker(method, tmp_path):
 
 @both
 @pytest.mark.parametrize("level", [0, 1e-4, 0.1])
-def test_the_microphones_own_noise_gets_no_votes(method, level):
+def test_the_microphones_own_noise_gives_no_spectrum(method, level):
     tables, audio = paper_rig(True), hiss((12, 16_000), level) + 0.01
     estimator = load_method(method, build_rig(tables), Options()).estimator(None)
     steps = np.split(audio[:, : 15 * 1024].astype(np.float32), 15, axis=1)

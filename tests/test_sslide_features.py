@@ -67,8 +67,8 @@ def test_the_surface_is_equation_2(either_form):
 
 def test_the_whitened_surface_weighs_by_the_inverse_of_a_diffuse_field(either_form):
     (array, own), spectra = surface(whitened=True), noise_spectra()
-    gaps = np.linalg.norm(array.mics[:, None] - array.mics, axis=2)
-    diffuse = np.sinc(2 * FREQUENCIES[:, None, None] * gaps / SPEED) + 0.03 * np.eye(4)
+    spacings = np.linalg.norm(array.mics[:, None] - array.mics, axis=2)
+    diffuse = np.sinc(2 * FREQUENCIES[:, None, None] * spacings / SPEED) + 0.03 * np.eye(4)
     inverse, heard, waves = np.linalg.inv(diffuse), spectra[..., 1:], line_waves(array)
     heard = heard / np.sqrt(np.einsum("mfl,lmn,nfl->fl", heard.conj(), inverse, heard).real)
     lengths = np.sqrt(np.einsum("lma,lmn,lna->la", waves.conj(), inverse, waves).real)

@@ -17,7 +17,7 @@ from commands import command, lines, refusal
 from daemons import Daemon, looping_talker, shared_clock
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from physics import LINE, SQUARE, at, gap, record, save_audio, save_rig, syllables
+from physics import LINE, SQUARE, angular_distance, at, record, save_audio, save_rig, syllables
 
 from hearwhere.edge.client import Client
 from hearwhere.edge.errors import HearwhereError, InputError
@@ -56,7 +56,7 @@ def test_a_client_gets_the_lines_and_its_poses_turn_them(served, tmp_path):
         line = next(line for line in client if "pose" in line)
         assert line == served.until(lambda other: other["t"] == line["t"])
         assert line["pose"] == {"x": 1, "y": 2, "yaw_deg": 90}
-        assert gap(line["sources"][0]["azimuth_deg"], 125) < 4
+        assert angular_distance(line["sources"][0]["azimuth_deg"], 125) < 4
         served.stop()
         with pytest.raises(HearwhereError, match="hung up"):
             list(client)

@@ -8,9 +8,9 @@ from physics import (
     LINE,
     RATE,
     SQUARE,
+    angular_distance,
     at,
     drive,
-    gap,
     hiss,
     moving,
     record,
@@ -31,7 +31,7 @@ def active(step):
 
 
 def near(step, azimuth_deg, within=6):
-    return [s for s in active(step) if gap(s.azimuth_deg, azimuth_deg) < within]
+    return [s for s in active(step) if angular_distance(s.azimuth_deg, azimuth_deg) < within]
 
 
 def fan(seconds, start=0.0):
@@ -93,9 +93,10 @@ def test_a_fan_is_neither_reported_nor_pulls():
     audio = record(BOARD, (fan(9), at(100, 0.5)), (syllables(9, spans=[(3, 9)]), at(40, 2, 0.5)))
     steps = [step for step in follow(BOARD, audio) if step.t > 5]
     assert all(len(step.sources) == 1 and near(step, 40, 3) for step in steps)
-    assert [gap(source.azimuth_deg, 40) < 3 for source in locate(BOARD, audio[:, -2 * RATE :])] == [
-        True
-    ]
+    assert [
+        angular_distance(source.azimuth_deg, 40) < 3
+        for source in locate(BOARD, audio[:, -2 * RATE :])
+    ] == [True]
 
 
 def test_a_machine_that_rattles_is_background_too():
@@ -109,7 +110,9 @@ def test_a_hiss_that_starts_is_reported_and_fades_unless_kept():
     steps = follow(BOARD, audio)
     assert near(steps[20], 100) and near(steps[35], 100) and not steps[-1].sources
     assert near(follow(BOARD, audio, keep_steady=True)[-1], 100)
-    assert [gap(s.azimuth_deg, 100) < 3 for s in locate(BOARD, audio[:, -RATE:])] == [True]
+    assert [angular_distance(s.azimuth_deg, 100) < 3 for s in locate(BOARD, audio[:, -RATE:])] == [
+        True
+    ]
 
 
 @pytest.mark.parametrize("kind", ["clap", "alarm"])
@@ -131,7 +134,7 @@ def test_masked_sectors(shape, sector, silenced, heard):
     sounds = [(syllables(3, n), at(a)) for n, a in enumerate((heard, silenced)) if a is not None]
     audio = record(tables, *sounds)
     for sources in (follow(tables, audio)[-1].sources, locate(tables, audio)):
-        assert [gap(source.azimuth_deg, heard) < 4 for source in sources] == [True]
+        assert [angular_distance(source.azimuth_deg, heard) < 4 for source in sources] == [True]
 
 
 def test_the_robot_ignores_its_own_voice_but_not_someone_who_talks_over_it():
@@ -147,11 +150,11 @@ def test_the_robot_ignores_its_own_voice_but_not_someone_who_talks_over_it():
 def test_turning_settles_the_side_and_the_track_holds_still():
     audio, poses = drive(lambda t: (0, 0, 170 + 30 * max(t - 1, 0)), at(20), 6, ONE_LINE)
     steps = follow(ONE_LINE, audio, poses)
-    assert gap(steps[12].sources[0].mirror_deg, 20) < 3
+    assert angular_distance(steps[12].sources[0].mirror_deg, 20) < 3
     for step in steps[40:]:
         (source,) = step.sources
         assert (source.id, source.mirror_deg, source.position) == (1, None, None)
-        assert gap(source.azimuth_deg, 20) < 5
+        assert angular_distance(source.azimuth_deg, 20) < 5
 
 
 def test_driving_gives_a_position_from_one_array(tmp_path):
@@ -166,7 +169,7 @@ def test_driving_gives_a_position_from_one_array(tmp_path):
     arguments = "--input", save_audio(tmp_path, audio), "--poses", tmp_path / "poses.csv"
     (source,) = lines("run", save_rig(tmp_path, ONE_LINE), *arguments)[-1]["sources"]
     assert np.linalg.norm(np.subtract(source["position"], [2, 1.5, 0])) < 0.1
-    assert gap(source["azimuth_deg"], np.degrees(np.arctan2(1.5, 2 - 3.2))) < 4
+    assert angular_distance(source["azimuth_deg"], np.degrees(np.arctan2(1.5, 2 - 3.2))) < 4
 
 
 @pytest.mark.parametrize(
@@ -212,7 +215,7 @@ def test_a_failed_microphone_is_left_out_and_reported(tables, fault):
     for step in steps[60:78]:
         assert step.faults == {"array1": {"1": fault}}
         assert [source.id for source in active(step)] == [1] and near(step, 35, 3)
-    assert gap(locate(tables, audio[:, 2 * RATE : 5 * RATE])[0].azimuth_deg, 35) < 3
+    assert angular_distance(locate(tables, audio[:, 2 * RATE : 5 * RATE])[0].azimuth_deg, 35) < 3
 
 
 def test_a_dead_array_is_reported_while_the_others_carry_on():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from commands import command, lines, refusal
-from physics import LINE, at, gap, record, save_audio, save_rig, syllables
+from physics import LINE, angular_distance, at, record, save_audio, save_rig, syllables
 
 from hearwhere.edge.errors import InputError
 from hearwhere.edge.inference.backend import open_backend
@@ -131,7 +131,7 @@ def test_one_command_makes_a_model_that_the_daemon_runs(speech_folder, tmp_path)
     (found,) = lines(
         "locate", save_rig(tmp_path, tables), clip, "--model", tmp_path / "direct-path.onnx"
     )
-    assert gap(found["sources"][0]["azimuth_deg"], 10) < 5
+    assert angular_distance(found["sources"][0]["azimuth_deg"], 10) < 5
 
 
 def test_a_bad_speech_folder_is_refused_before_training(tmp_path):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from commands import follow, locate
-from physics import LINE, SQUARE, at, drive, gap, record, syllables
+from physics import LINE, SQUARE, angular_distance, at, drive, record, syllables
 
 from hearwhere.edge.features.grid import direction_grid
 from hearwhere.edge.fusion.fix import Fixer
@@ -64,7 +64,7 @@ def test_elevation_is_from_the_microphones_and_on_the_side_where_mouths_are(heig
     audio = record(tables, (syllables(1.5), at(70, 1.0, height + rise)))
     for (source,) in (locate(tables, audio), follow(tables, audio)[-1].sources):
         assert source.elevation_deg == pytest.approx(np.degrees(np.arctan(rise)), abs=4)
-        assert gap(source.azimuth_deg, 70) < 2
+        assert angular_distance(source.azimuth_deg, 70) < 2
 
 
 def test_a_talker_left_far_behind_stays_in_the_ellipse_though_the_odometry_drifts():

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 from matplotlib.image import imread
-from physics import LINE, SQUARE, at, gap, record, syllables
+from physics import LINE, SQUARE, angular_distance, at, record, syllables
 from playwright.sync_api import expect, sync_playwright
 from view_stage import Stage
 
@@ -146,7 +146,10 @@ def test_a_line_shows_both_sides_and_holds_a_source_through_a_pause(show):
     stage, page = show({"array": [LINE]}, at(40))
     marks = inked(stage, page, FIRST_SOURCE)
     sides = azimuths(marks[distance(marks, (0, 0)) > 1])
-    assert np.sum(gap(sides, 40) < 2) > 50 and np.sum(gap(sides, 140) < 4) > 10
+    assert (
+        np.sum(angular_distance(sides, 40) < 2) > 50
+        and np.sum(angular_distance(sides, 140) < 4) > 10
+    )
     expect(page.locator("#sources li")).to_contain_text(re.compile(r"(39|40|41)°.*active.*mirror"))
     expect(page.locator("#key-mirror")).to_be_visible()
     stage.fall_silent(1.0)
@@ -183,7 +186,7 @@ def test_a_backlog_is_skipped_by_connecting_anew(show):
 @pytest.mark.parametrize("tables", [{"array": [SQUARE]}, SOLID], ids=["flat", "solid"])
 def test_one_boards_map_points_at_the_talker(show, tables):
     stage, page = show(tables, at(-120, 2, 0.5))
-    assert np.median(gap(azimuths(brightest(stage, page)), -120)) < 4
+    assert np.median(angular_distance(azimuths(brightest(stage, page)), -120)) < 4
     assert not page.locator("#key-mirror").is_visible()
 
 
@@ -195,8 +198,8 @@ def test_with_poses_everything_is_in_the_fixed_frame(show):
     expect(page.locator("#facts")).to_contain_text("x 50.00, y \N{MINUS SIGN}20.00 m, yaw 90°")
     marks = inked(stage, page, FIRST_SOURCE)
     assert distance(marks, place).min() < 0.1
-    assert np.median(gap(azimuths(marks - (50, -20)), 110)) < 10
-    assert np.median(gap(azimuths(brightest(stage, page) - (50, -20)), 110)) < 5
+    assert np.median(angular_distance(azimuths(marks - (50, -20)), 110)) < 10
+    assert np.median(angular_distance(azimuths(brightest(stage, page) - (50, -20)), 110)) < 5
     for _ in range(4):
         page.get_by_label("Zoom in").click()
     white = inked(stage, page, MICROPHONE)

@@ -13,8 +13,8 @@ from physics import (
     LINE,
     RATE,
     SQUARE,
+    angular_distance,
     at,
-    gap,
     hiss,
     propagate,
     record,
@@ -54,12 +54,12 @@ def in_a_room(array, azimuth_deg=50, range_m=1.5, absorption=0.3, seed=0):
     return _in_a_room(array, azimuth_deg, range_m, absorption, seed).copy()
 
 
-def watched(tables, audio, rate=RATE, gaps=()):
+def watched(tables, audio, rate=RATE, dropouts=()):
     """`faults` after each step."""
     rig = build_rig(tables)
     front_end, history = FrontEnd(rig), []
     for step, block in enumerate(array_blocks(audio, rig, rate)):
-        block.gap = (step in gaps,) * len(block.gap)
+        block.dropout = (step in dropouts,) * len(block.dropout)
         front_end.watch(block)
         history.append(front_end.monitor.faults)
     return history
@@ -188,7 +188,7 @@ def test_the_commands_give_the_fault_and_no_guess(tmp_path, fault):
 def test_a_large_board_goes_on_without_its_late_channels():
     last = follow({"array": [ARRAYS["grid"]]}, delay(in_a_room("grid"), [2, 3, 6, 7], 2))[-1]
     assert last.health.bad_channels == (2, 3, 6, 7)
-    assert gap(last.sources[0].azimuth_deg, 50) < 4
+    assert angular_distance(last.sources[0].azimuth_deg, 50) < 4
 
 
 def test_only_the_miswired_array_of_several_is_blamed():
@@ -207,13 +207,13 @@ def test_mono_needs_no_speech_and_clears():
     assert history[2] == {"array1": dict.fromkeys("0123", "copied")} and not history[-1]
 
 
-def test_a_gap_has_the_wiring_checked_again():
+def test_a_dropout_has_the_wiring_checked_again():
     sound, slipped = in_a_room("line"), delay(in_a_room("line"), [2, 3])
-    history = watched({"array": [LINE]}, np.hstack([sound, slipped, sound]), gaps=(125, 250))
+    history = watched({"array": [LINE]}, np.hstack([sound, slipped, sound]), dropouts=(125, 250))
     assert [bool(history[step]) for step in (124, 249, -1)] == [False, True, False]
 
 
-def test_a_fault_that_begins_without_a_gap_is_found_at_the_next_check():
+def test_a_fault_that_begins_without_a_dropout_is_found_at_the_next_check():
     sound, inverted = in_a_room("pair"), invert(in_a_room("pair"), [1])
     audio = np.hstack([sound, *[inverted] * 24])
     assert watched({"array": [ARRAYS["pair"]]}, audio)[-1] == {"array1": {"1": "inverted"}}
@@ -226,7 +226,7 @@ def test_a_board_that_gives_a_constant_is_dead_until_sound_returns(level):
     steps = follow({"array": [LINE]}, audio)
     bad = [step.t for step in steps if step.health.bad_channels == (0, 1, 2, 3)]
     assert (bad[0], bad[-1]) == pytest.approx((5.05, 6.0), abs=0.15)
-    assert not steps[-1].faults and gap(steps[-1].sources[0].azimuth_deg, 50) < 6
+    assert not steps[-1].faults and angular_distance(steps[-1].sources[0].azimuth_deg, 50) < 6
 
 
 def test_a_clip_is_dead_only_if_all_of_it_is_silence(tmp_path):
@@ -235,7 +235,7 @@ def test_a_clip_is_dead_only_if_all_of_it_is_silence(tmp_path):
     rig = save_rig(tmp_path, {"array": [LINE]})
     dead, heard = lines("locate", rig, save_audio(tmp_path, zeros), padded)
     assert dead["faults"] == {"array1": dict.fromkeys("0123", "dead")}
-    assert "faults" not in heard and gap(heard["sources"][0]["azimuth_deg"], 50) < 6
+    assert "faults" not in heard and angular_distance(heard["sources"][0]["azimuth_deg"], 50) < 6
 
 
 @pytest.mark.parametrize(

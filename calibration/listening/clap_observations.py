@@ -88,7 +88,7 @@ def _doas(
 
 
 def match_claps(devices: list[int], heard: list[Arrivals]) -> tuple[Floats, Ints]:
-    """Each clap's time, and its index (clap, listener) in each of `heard`, or -1."""
+    """Each clap's time, and its index (clap, subarray) in each of `heard`, or -1."""
     firsts = {device: heard[devices.index(device)] for device in devices}
     lates_s = {device: _lateness_s(heard[0], claps) for device, claps in firsts.items()}
     everything = sorted(

@@ -57,10 +57,10 @@ def find_order(array: Array, places: Floats, leads: Floats, believed: Ints) -> O
         anchors = range(len(mics)) if leads.shape[1] != len(mics) else [0]
         found = []
         for anchor in anchors:
-            gaps = (predicted - predicted[:, [anchor]])[..., None] - (leads - leads[:, [0]])[
+            errors = (predicted - predicted[:, [anchor]])[..., None] - (leads - leads[:, [0]])[
                 :, None
             ]
-            rows, columns = linear_sum_assignment(np.sum(gaps**2, axis=0))
+            rows, columns = linear_sum_assignment(np.sum(errors**2, axis=0))
             ours, theirs = _centred(predicted[:, rows]), _centred(leads[:, columns])
             agreement = np.sum(ours * theirs) / (
                 np.linalg.norm(ours) * np.linalg.norm(theirs) + 1e-12

@@ -24,7 +24,7 @@ class Block:
 
     samples: Floats  # (channel, sample) float32, full scale 1, devices side by side
     valid: tuple[bool, ...]  # False where samples were lost
-    gap: tuple[bool, ...]  # True where the samples do not follow the last block's
+    dropout: tuple[bool, ...]  # True where the samples do not follow the last block's
     time: float | None = None  # Unix time at which the block ended, if it was captured live
     ended: float | None = None  # the same on the monotonic clock, while it is live
     skipped: int = 0  # whole steps that were dropped before it

@@ -72,7 +72,7 @@ class _Mixer:
         if skipped:
             self._wait(self._awaited, _PATIENCE)
         samples = np.zeros((self._rig.width, STEP_SAMPLES), np.float32)
-        valid, gap, ended = [], [], None
+        valid, dropout, ended = [], [], None
         for reader, device in zip(self._readers, self._rig.devices, strict=True):
             if (timeline := reader.timeline) is None:
                 taken = False, True
@@ -82,13 +82,13 @@ class _Mixer:
                 if taken[0] and ended is None:
                     ended = timeline.start + (cursor + STEP_SAMPLES) / RATE_HZ
             valid.append(taken[0])
-            gap.append(taken[1] and not self._first)
+            dropout.append(taken[1] and not self._first)
         self._begins = ended = self._begins + STEP_S if ended is None else ended
         self._first = False
         unix, losses = ended + time.time() - clock.now(), self._losses(valid, skipped)
         rates = (reader.timeline.rate_hz for reader in self._readers if reader.timeline)
         facts = unix, ended, skipped, losses, None, min(rates, default=RATE_HZ)
-        return Block(samples, tuple(valid), tuple(gap), *facts)
+        return Block(samples, tuple(valid), tuple(dropout), *facts)
 
     def _awaited(self) -> list[Reader]:
         """The devices that should yet deliver the next step."""

@@ -36,7 +36,7 @@ class _Event:
     step: int
     skipped: int
     valid: tuple[bool, ...]
-    gap: tuple[bool, ...]
+    gap: tuple[bool, ...]  # `Block.dropout`, under its stored name
     time: float | None
     losses: Losses
     pose: tuple[float, float, float, float, float] | None
@@ -45,9 +45,9 @@ class _Event:
     def apply(self, block: Block, step: int) -> Block:
         first = step == self.step
         time = None if self.time is None else self.time + (step - self.step) * STEP_S
-        gap, skipped = (self.gap, self.skipped) if first else (block.gap, 0)
+        dropout, skipped = (self.gap, self.skipped) if first else (block.dropout, 0)
         lasting = self.losses, self.pose, self.rate_hz
-        return Block(block.samples, self.valid, gap, time, None, skipped, *lasting)
+        return Block(block.samples, self.valid, dropout, time, None, skipped, *lasting)
 
 
 class Recorder:
@@ -82,14 +82,14 @@ class Recorder:
             step,
             step - self._steps,
             block.valid,
-            block.gap,
+            block.dropout,
             block.time,
             block.losses,
             pose,
             block.rate_hz,
         )
         if event.skipped > block.skipped:
-            event = replace(event, gap=(True,) * len(block.gap))
+            event = replace(event, gap=(True,) * len(block.dropout))
         self._wav.write_at(step * STEP_SAMPLES, block.samples)
         if self._is_news(event):
             _append(self._events, orjson.dumps(event, option=orjson.OPT_APPEND_NEWLINE))
@@ -105,8 +105,8 @@ class Recorder:
         if (last := self._last) is None or event.skipped or any(event.gap):
             return True
         if event.time is not None and last.time is not None:
-            foreseen = last.time + (event.step - last.step) * STEP_S
-            if abs(event.time - foreseen) > _TIME_SLACK_S:
+            predicted = last.time + (event.step - last.step) * STEP_S
+            if abs(event.time - predicted) > _TIME_SLACK_S:
                 return True
         return event != replace(last, step=event.step, skipped=0, gap=event.gap, time=event.time)
 

@@ -62,11 +62,11 @@ class Timeline:
         return self._oldest <= cursor <= self.written - STEP_SAMPLES
 
     def take(self, out: Floats) -> tuple[bool, bool]:
-        """Move on by a step. Returns whether `out` was filled, and whether after a gap."""
+        """Move on by a step. Returns whether `out` was filled, and whether after a dropout."""
         if self.cursor is None:
             return False, True
-        valid, gap, first = self.whole(self.cursor), self._broken, self.cursor - self._oldest
+        valid, dropout, first = self.whole(self.cursor), self._broken, self.cursor - self._oldest
         if valid:
             out[:] = self._samples[:, first : first + STEP_SAMPLES]
         self.cursor, self._broken = self.cursor + STEP_SAMPLES, not valid
-        return valid, gap
+        return valid, dropout

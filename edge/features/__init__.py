@@ -1,1 +1,1 @@
-"""Numba kernels that turn samples into spectra and votes. Training calls them too."""
+"""Numba kernels that turn samples into STFTs and spatial spectra. Training calls them too."""

@@ -75,7 +75,7 @@ def level_cues(
 ) -> None:
     """Fill the cues (cue, frame, bin) that come from levels.
 
-    `past` (peak/last/mean, bin) carries the history. It is negative after a gap, and then starts
+    `past` (peak/last/mean, bin) carries the history. After a dropout it is negative, and starts
     from the first frame heard, so that the start of a stream is not taken for an onset.
     """
     frames, bins = loudness.shape

@@ -1,4 +1,4 @@
-"""Choosing the bins worth steering, and each one's vote for every direction."""
+"""Choosing the bins worth steering, and each one's row of the spatial spectrum."""
 
 import numpy as np
 

@@ -9,7 +9,7 @@ from hearwhere.edge.jit import kernel
 class Stft:
     """Hann-windowed frames that end at each multiple of `hop` within a step.
 
-    A frame that reaches before a gap or past the end of the audio is zero: the cut would sound
+    A frame that reaches before a dropout or past the end of the audio is zero: the cut would sound
     like a click from broadside.
     """
 

@@ -29,7 +29,9 @@ class Health:
         self._faults, self._suspicion = np.zeros(len(mics), np.int64), np.zeros(len(mics))
         nearest = np.argsort(distances(mics), axis=1)[:, 1 : _NEIGHBOURS + 1]
         self._neighbours = np.ascontiguousarray(nearest)
-        self._widest_gap = float(np.sort(distances(mics), axis=1)[:, 1].max() / _METRES_A_SAMPLE)
+        self._widest_spacing = float(
+            np.sort(distances(mics), axis=1)[:, 1].max() / _METRES_A_SAMPLE
+        )
         self._silent = False  # no channel has changed for a while
         self._resting = False  # the next step need not be checked
         self.clear()
@@ -51,7 +53,7 @@ class Health:
         changed, calm, self.power = _check(
             samples,
             self._neighbours,
-            self._widest_gap,
+            self._widest_spacing,
             loudest,
             streaming,
             self._suspicion,
@@ -135,7 +137,7 @@ def _correlations(samples: Floats, means: Floats, energies: Floats, neighbours: 
 def _check(
     samples: Floats,
     neighbours: Ints,
-    widest_gap: float,
+    widest_spacing: float,
     loudest: float,
     streaming: bool,
     suspicion: Floats,
@@ -154,7 +156,7 @@ def _check(
         best = np.argmax(correlations)
         line = samples[best]
         radians_a_sample = np.sqrt(np.sum((line[1:] - line[:-1]) ** 2) / powers[best])
-        coherent = radians_a_sample * widest_gap < _COHERENT_RADIANS
+        coherent = radians_a_sample * widest_spacing < _COHERENT_RADIANS
     changed = False
     for mic in range(mics):
         fault, correlation = _OK, correlations[mic]

@@ -61,7 +61,7 @@ class Monitor:
 
         In a clip, which is not `streaming`, a fault never clears.
         """
-        changed = self._copies.hear(raw, any(block.gap), streaming)
+        changed = self._copies.hear(raw, any(block.dropout), streaming)
         loudest, self._loudest = self._loudest, 0.0
         for device, rows, health, wiring in self._watched:
             if block.valid[device]:
@@ -69,7 +69,7 @@ class Monitor:
                 if health.check(samples, loudest * (loudest > health.power), streaming):
                     changed = True
                     wiring.restart(np.isin(health.faults, _JUDGED_BY_WIRING))
-                elif block.gap[device]:
+                elif block.dropout[device]:
                     wiring.restart()
                 changed |= wiring.hear(samples, block.rate_hz, streaming)
             self._loudest = max(self._loudest, health.power)
@@ -108,7 +108,7 @@ class Monitor:
         """Update `trusted`, and give the array's failed microphones and its miswiring."""
         first, end = self._firsts[index : index + 2]
         failed: dict[int, str] = {}
-        parts = []
+        verdicts = []
         for subarray, health, wiring in zip(
             self._rig.subarrays, self._health, self._wiring, strict=True
         ):
@@ -117,11 +117,11 @@ class Monitor:
                 failed |= {int(mics[m]): FAULTS[health.faults[m]] for m in np.flatnonzero(~trusted)}
                 verdict = self._copies.verdict(subarray) or wiring.verdict
                 if verdict is not None:
-                    parts.append((mics, verdict))
+                    verdicts.append((mics, verdict))
                     trusted[list(verdict.faults)] = False
                     trusted &= verdict.certain and _suffice(subarray, trusted)
                 self.trusted[subarray.rows] = trusted
-        return failed, Miswiring.joined(end - first, parts)
+        return failed, Miswiring.joined(end - first, verdicts)
 
     def _messages(self, index: int, failed: dict[int, str], miswiring: Miswiring) -> list[str]:
         array, messages = self._rig.arrays[index], []
@@ -144,8 +144,8 @@ def _suffice(subarray: Subarray, rest: Bools) -> bool:
     """Whether the rest are a majority that sees in as many dimensions as the whole does."""
     if rest.sum() < max(3, len(rest) // 2 + 1):
         return False
-    whole, part = (
+    whole, remaining = (
         np.count_nonzero(principal_axes(mics, subarray.facing)[1])
         for mics in (subarray.mics, subarray.mics[rest])
     )
-    return bool(part >= whole)
+    return bool(remaining >= whole)

@@ -57,7 +57,7 @@ class FrontEnd:
         for index, devices in enumerate(self._devices):
             valid, dropout = self._usable[index], False
             for device in devices:
-                valid, dropout = valid and block.valid[device], dropout or block.gap[device]
+                valid, dropout = valid and block.valid[device], dropout or block.dropout[device]
             samples = corrected[self._rows[index]] if valid else None
             found.samples.append(samples)
             found.after_dropout.append(dropout or not valid)

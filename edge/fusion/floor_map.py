@@ -1,4 +1,4 @@
-"""The arrays' scores laid on one plan of the rig's area, for people to measurement at."""
+"""The arrays' scores laid on one plan of the rig's area, for people to look at."""
 
 from collections.abc import Sequence
 

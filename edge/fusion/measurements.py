@@ -115,7 +115,10 @@ def likelihoods(measurement: Floats, places: Floats) -> Floats:
 @kernel
 def weighted_covariance(first: Floats, second: Floats, weights: Floats) -> float:
     """The covariance of two quantities, under weights that sum to 1."""
-    return float(((first - first @ weights) * (second - second @ weights)) @ weights)
+    mean, other_mean, total = first @ weights, second @ weights, 0.0
+    for n in range(weights.size):
+        total += (first[n] - mean) * (second[n] - other_mean) * weights[n]
+    return total
 
 
 @kernel

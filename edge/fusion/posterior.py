@@ -96,8 +96,10 @@ def sample_posterior(measurements: Floats, prior: Floats) -> tuple[Floats, Float
             settled[side] = not total > _NEGLIGIBLE or size >= _ENOUGH
             if turn == 0 or total > 0:
                 totals[side] = total
-                weights[side * SAMPLES : (side + 1) * SAMPLES] = found
-                places[:, side * SAMPLES : (side + 1) * SAMPLES] = own
+                first, end = side * SAMPLES, (side + 1) * SAMPLES
+                weights[first:end] = found
+                for axis in range(3):
+                    places[axis][first:end] = own[axis]
             if not settled[side]:
                 _narrow(cubes[side], densities if size < _FEWEST / 2 else found, volumes[side])
         # A side far behind is given up, but not before it has had its chances.

@@ -77,7 +77,7 @@ def _steps(
 ) -> Iterator[DelayStep]:
     correct, samples = Corrector(rig), 0
     for block in blocks:
-        if any(block.gap) or not all(block.valid):
+        if any(block.dropout) or not all(block.valid):
             correlator.front.restart()
         corrected = correct(correct.microphones(block.samples))
         curves = correlator(corrected) if all(block.valid) else {}

@@ -1,4 +1,4 @@
-"""The default method: a small network picks the bins that hold direct sound, and those vote.
+"""The default method: a small network picks the bins that hold direct sound, to be steered.
 
 Geometry stays outside the network, so one model serves any array in any room.
 """
@@ -55,7 +55,7 @@ class WeightedBins(Estimator):
         if self.top_hz < math.inf:
             front.loudness[:, int(self.top_hz / BAND_HZ) :] = 0
         found = front.loudness, front.normalized, front.stft, front.whitener.steering
-        return self._first_rows(_vote(logs, *found, *self._rows))
+        return self._first_rows(_steer(logs, *found, *self._rows))
 
     def restart(self) -> None:
         """See `Estimator`."""
@@ -83,7 +83,7 @@ class WeightedBins(Estimator):
 
 
 @kernel
-def _vote(
+def _steer(
     logs: Floats,
     loudness: Floats,
     normalized: Floats,

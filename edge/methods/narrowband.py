@@ -1,4 +1,4 @@
-"""The estimator that the classic baselines share: each frequency of a step casts one vote."""
+"""The estimator that the classic baselines share: each frequency of a step gives one row."""
 
 from collections.abc import Callable
 
@@ -39,7 +39,9 @@ class Narrowband(Estimator):
     def estimate(self, samples: Floats) -> SpatialSpectrum:
         """See `Estimator`."""
         spectra = np.ascontiguousarray(self._stft(samples)[:, :, self._bins])
-        frames = np.count_nonzero(spectra[:, :, 0].any(axis=0))  # those that a gap cuts are zero
+        frames = np.count_nonzero(
+            spectra[:, :, 0].any(axis=0)
+        )  # those that a dropout cuts are zero
         if frames == 0:
             return self._silence
         matrices = covariances(spectra)

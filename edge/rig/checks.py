@@ -12,7 +12,7 @@ from hearwhere.edge.rig.schema import MAX_MICS, ArrayKeys, MaskKeys
 from hearwhere.edge.rig.shape import distances, principal_axes
 
 CLOSEST_M = 0.003
-_WIDEST_PART_M = 0.9  # a wider pair's delay would be a third of a frame
+_WIDEST_SUBARRAY_M = 0.9  # a wider pair's delay would be a third of a frame
 _WIDEST_ARRAY_M = 12.0
 _FARTHEST_M = 100.0
 _HIGHEST_M = 20.0
@@ -67,7 +67,7 @@ def check_geometry(rig: Rig) -> None:
     _check_lengths(rig)
     _check_coincidence(rig)
     _check_area(rig)
-    shapes = [principal_axes(part.mics, part.facing) for part in rig.subarrays]
+    shapes = [principal_axes(subarray.mics, subarray.facing) for subarray in rig.subarrays]
     if all(spreads[1] == 0 and abs(axes[0, 2]) > 0.95 for axes, spreads in shapes):
         raise InputError(
             "every array is an upright line, which cannot tell azimuth. z is up: "
@@ -81,13 +81,13 @@ def check_geometry(rig: Rig) -> None:
 
 
 def _check_lengths(rig: Rig) -> None:
-    for part in rig.subarrays:
-        array = rig.arrays[part.array]
-        width, whole = distances(part.mics).max(), distances(array.mics).max()
-        if width > _WIDEST_PART_M or whole > _WIDEST_ARRAY_M:
+    for subarray in rig.subarrays:
+        array = rig.arrays[subarray.array]
+        width, whole = distances(subarray.mics).max(), distances(array.mics).max()
+        if width > _WIDEST_SUBARRAY_M or whole > _WIDEST_ARRAY_M:
             raise InputError(
                 f"array {array.name!r}: its mics or ula spacing put neighbouring microphones "
-                f"{width / (len(part.mics) - 1):.3g} m apart, too far to be one array. {_UNITS}"
+                f"{width / (len(subarray.mics) - 1):.3g} m apart, too far to be one array. {_UNITS}"
             )
         if np.abs(array.centre).max() > _FARTHEST_M or abs(array.centre[2]) > _HIGHEST_M:
             raise InputError(

@@ -149,7 +149,7 @@ class Rig:
         """The lowest and highest that a mouth is taken to be."""
         if self.knows_height:
             return self.area_z or _MOUTHS_M
-        level, freedom = float(self.mics[:, 2].mean()), _ANY_HEIGHT_M * self.sees_elevation
+        level, reach_m = float(self.mics[:, 2].mean()), _ANY_HEIGHT_M * self.sees_elevation
         # A wide board is heard as lines, which would not know that it faces up.
         facing_up = all(s[1] > 0 == s[2] and axes[2, 2] > 0.9 for axes, s in self._shapes)
-        return level - freedom * (not facing_up), level + freedom
+        return level - reach_m * (not facing_up), level + reach_m

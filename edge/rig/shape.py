@@ -1,4 +1,4 @@
-"""The shape of a set of microphones: its axes, and its compact parts."""
+"""The shape of a set of microphones: its axes, and its compact subarrays."""
 
 import numpy as np
 
@@ -40,27 +40,27 @@ def _towards(axis: Floats, preferences: Floats) -> Floats:
 
 
 def compact_subarrays(mics: Floats) -> list[Ints]:
-    """Split a wide array into parts that each see a plane wave, none of one microphone."""
+    """Split a wide array into subarrays that each see a plane wave, none of one microphone."""
     everyone = np.arange(len(mics))
     if len(mics) < 4 or distances(mics).max() <= COMPACT_M:
         return [everyone]
     along = mics @ principal_axes(mics, np.eye(3))[0][0]
     order = np.argsort(along)
 
-    def widest_part(cut: int) -> float:
-        return float(max(distances(mics[part]).max() for part in (order[:cut], order[cut:])))
+    def widest_half(cut: int) -> float:
+        return float(max(distances(mics[rows]).max() for rows in (order[:cut], order[cut:])))
 
-    gaps = distances(mics)
-    nearest = np.argsort(gaps, axis=1)[:, 1]
+    spacings = distances(mics)
+    nearest = np.argsort(spacings, axis=1)[:, 1]
 
     def strands(cut: int) -> bool:
         """Whether the cut leaves a microphone much further from company than it was."""
         side = np.isin(everyone, order[:cut])
         company = np.where(
-            side[:, None] == side, gaps + np.diag(np.full(len(mics), np.inf)), np.inf
+            side[:, None] == side, spacings + np.diag(np.full(len(mics), np.inf)), np.inf
         )
-        return bool((company.min(axis=1) > np.maximum(2 * gaps[everyone, nearest], 0.1)).any())
+        return bool((company.min(axis=1) > np.maximum(2 * spacings[everyone, nearest], 0.1)).any())
 
-    cut = min(range(2, len(mics) - 1), key=lambda cut: (strands(cut), widest_part(cut)))
+    cut = min(range(2, len(mics) - 1), key=lambda cut: (strands(cut), widest_half(cut)))
     halves = np.sort(order[:cut]), np.sort(order[cut:])
-    return [half[part] for half in halves for part in compact_subarrays(mics[half])]
+    return [half[rows] for half in halves for rows in compact_subarrays(mics[half])]

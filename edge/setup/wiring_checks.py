@@ -28,17 +28,17 @@ def check_wiring(rig: Rig, device: int, frames: Floats, rate_hz: int) -> Iterato
         if array.device != device:
             continue
         channels = array.columns - rig.devices[device].first_column
-        upright, parts = samples[channels] * array.signs[:, None].astype(np.float32), []
+        upright, verdicts = samples[channels] * array.signs[:, None].astype(np.float32), []
         for subarray in rig.subarrays:
             mics = subarray.rows - rows[0]
             if subarray.array == index and (
                 found := diagnose(upright[mics], rig, subarray, rate_hz)
             ):
-                parts.append((mics, found))
-        miswiring = Miswiring.joined(len(rows), parts)
+                verdicts.append((mics, found))
+        miswiring = Miswiring.joined(len(rows), verdicts)
         if miswiring.faults:
             yield Finding("fail", "wiring", array.name, *miswiring.advice(rig, index))
-        elif parts:
+        elif verdicts:
             detail = "speech shows no copied, inverted, late or swapped channel."
             yield Finding("ok", "wiring", array.name, detail)
         else:

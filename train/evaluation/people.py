@@ -31,8 +31,8 @@ class Board:
     def azimuths(self, rng: np.random.Generator, count: int, apart_deg: float = 35.0) -> Floats:
         while True:
             drawn = rng.uniform(-self.half_view_deg, self.half_view_deg, count)
-            gaps = np.abs((drawn[:, None] - drawn + 180) % 360 - 180) + 360 * np.eye(count)
-            if gaps.min() >= apart_deg:
+            apart = np.abs((drawn[:, None] - drawn + 180) % 360 - 180) + 360 * np.eye(count)
+            if apart.min() >= apart_deg:
                 return drawn
 
 

@@ -19,7 +19,7 @@ Reported = dict[str, Any]  # an entry of a line's `sources`
 Samples = dict[str, list[float]]  # each measure's values
 
 
-def gap_deg(first: float, second: float) -> float:
+def angular_distance_deg(first: float, second: float) -> float:
     """The angle between two azimuths."""
     return abs((first - second + 180) % 360 - 180)
 
@@ -97,7 +97,7 @@ def _score_identities(
             pairs.add((name, id_))
             silent = end + SILENT_AFTER_S, math.inf if after is None else after[0]
             strays += [
-                gap_deg(source["azimuth_deg"], label.azimuth_deg)
+                angular_distance_deg(source["azimuth_deg"], label.azimuth_deg)
                 for line in lines
                 if silent[0] < line["t"] < silent[1] and "pose" not in line
                 for source in line["sources"]
@@ -132,7 +132,7 @@ def _score_presence(samples: Samples, sources: list[Reported], present: list[Lab
 def _is_ghost(source: Reported, labels: list[Label]) -> bool:
     """Far from everyone: over `GHOST_DEG` in azimuth, or a metre where both have positions."""
     return not any(
-        gap_deg(source["azimuth_deg"], label.azimuth_deg) <= GHOST_DEG
+        angular_distance_deg(source["azimuth_deg"], label.azimuth_deg) <= GHOST_DEG
         and _apart_m(source, label, 0) <= 1
         for label in labels
     )
@@ -147,7 +147,8 @@ def _apart_m(source: Reported | None, label: Label, unknown: float) -> float:
 def _matched(labels: list[Label], sources: list[Reported]) -> list[tuple[Label, Reported | None]]:
     costs = [
         [
-            min(gap_deg(s["azimuth_deg"], k.azimuth_deg), MISS_DEG) + 10 * _apart_m(s, k, 0)
+            min(angular_distance_deg(s["azimuth_deg"], k.azimuth_deg), MISS_DEG)
+            + 10 * _apart_m(s, k, 0)
             for s in sources
         ]
         for k in labels
@@ -165,13 +166,13 @@ def _score_pair(samples: Samples, label: Label, source: Reported | None, cap_deg
     if source is None:
         samples["azimuth_deg"].append(MISS_DEG)
         return
-    error = gap_deg(source["azimuth_deg"], label.azimuth_deg)
+    error = angular_distance_deg(source["azimuth_deg"], label.azimuth_deg)
     samples["azimuth_deg"].append(min(error, cap_deg))
     if source.get("azimuth_std_deg") is not None:
         mirror = (
             180.0
             if source["mirror_deg"] is None
-            else gap_deg(source["mirror_deg"], label.azimuth_deg)
+            else angular_distance_deg(source["mirror_deg"], label.azimuth_deg)
         )
         samples["within_2_std"].append(min(error, mirror) <= 2 * source["azimuth_std_deg"])
     if source.get("position") is not None and label.x is not None:

@@ -46,9 +46,9 @@ class CopyWatch:
         copied = self._copied[subarray.rows]
         return replace(Miswiring.none(len(copied)), copied=copied) if copied.any() else None
 
-    def hear(self, samples: Floats, after_gap: bool, streaming: bool) -> bool:
+    def hear(self, samples: Floats, after_dropout: bool, streaming: bool) -> bool:
         """Take in a step of all microphones (mic, sample); whether a verdict changed."""
-        if after_gap:
+        if after_dropout:
             self._wait = self._interval = 1
         self._wait -= 1
         if self._wait > 0 or samples.shape[1] < STEP_SAMPLES:

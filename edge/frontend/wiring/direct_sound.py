@@ -141,11 +141,11 @@ def _signs(
     """Two channels of one polarity are in phase for long waves, and their peak points up."""
     pairs = np.triu_indices(len(mics), 1)
     long_waves = np.clip(2 - np.outer(frequencies, distances(mics)[pairs] + delay / 2), 0, 1)
-    votes = (long_waves * coherences.real).sum(axis=0)
-    votes += (correlations.max(axis=-1) + correlations.min(axis=-1)).sum(axis=0)
+    in_phase = (long_waves * coherences.real).sum(axis=0)
+    in_phase += (correlations.max(axis=-1) + correlations.min(axis=-1)).sum(axis=0)
     agreement = np.zeros((len(mics), len(mics)))
     # A peak outweighs its troughs by about 0.4. The last term keeps scant evidence near zero.
-    agreement[pairs] = votes / (long_waves.sum(axis=0) + 0.4 * len(correlations) + 1)
+    agreement[pairs] = in_phase / (long_waves.sum(axis=0) + 0.4 * len(correlations) + 1)
     agreement += agreement.T
     signs = np.where(np.linalg.eigh(agreement)[1][:, -1] < 0, -1.0, 1.0)
     opposed = agreement[np.outer(signs, signs) < 0]

@@ -24,15 +24,15 @@ class Miswiring:
         return cls(np.zeros(count, bool), np.zeros(count, bool), np.zeros(count), np.arange(count))
 
     @classmethod
-    def joined(cls, count: int, parts: list[tuple[Ints, "Miswiring"]]) -> "Miswiring":
+    def joined(cls, count: int, subarrays: list[tuple[Ints, "Miswiring"]]) -> "Miswiring":
         """That of `count` microphones, from the indices and the miswiring of some of them."""
         whole = cls.none(count)
-        for mics, part in parts:
-            whole.copied[mics] |= part.copied
-            whole.inverted[mics] |= part.inverted
-            whole.late_us[mics] += part.late_us
-            whole.order[mics] = whole.order[mics[part.order]]
-        certain = all(part.certain for _, part in parts)
+        for mics, own in subarrays:
+            whole.copied[mics] |= own.copied
+            whole.inverted[mics] |= own.inverted
+            whole.late_us[mics] += own.late_us
+            whole.order[mics] = whole.order[mics[own.order]]
+        certain = all(own.certain for _, own in subarrays)
         return cls(whole.copied, whole.inverted, whole.late_us, whole.order, certain)
 
     @property

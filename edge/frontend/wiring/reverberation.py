@@ -12,7 +12,7 @@ from hearwhere.edge.frontend.wiring.spectra import Speech, coherence
 from hearwhere.edge.rig.shape import distances
 
 _BAND_BINS = 4
-_GAP_STEP = 0.1  # pairs whose lengths round alike share a model
+_SPACING_STEP = 0.1  # pairs whose lengths round alike share a model
 _STRETCH, _SLACK = 1.1, 0.1  # a pair may seem longer than it is: sound goes round a housing
 _DIFFUSE_SHARE = 0.9
 _ANISOTROPY, _MISMATCH = (
@@ -38,10 +38,10 @@ class Reverberation:
         covariance = covariance.reshape(*cells.shape, len(mics), len(mics)).sum(axis=1)
         self._coherences = (coherence(covariance) * np.outer(signs, signs))[:, first, second].T
 
-        steps, kinds = np.unique(np.round(distances(mics) / _GAP_STEP), return_inverse=True)
-        self._kinds, gaps = kinds.reshape(len(mics), -1), _GAP_STEP * steps
-        self._expected = np.sinc(np.outer(gaps / np.pi, self._frequencies))
-        turns = np.outer((_STRETCH * gaps + _SLACK) / np.pi, self._frequencies)
+        steps, kinds = np.unique(np.round(distances(mics) / _SPACING_STEP), return_inverse=True)
+        self._kinds, spacings = kinds.reshape(len(mics), -1), _SPACING_STEP * steps
+        self._expected = np.sinc(np.outer(spacings / np.pi, self._frequencies))
+        turns = np.outer((_STRETCH * spacings + _SLACK) / np.pi, self._frequencies)
         near, far = (np.sinc(turns[:, None] + side * turns[..., None]) for side in (-1, 1))
         scatter = 1 / cells.sum(axis=1)
         # Of the real parts and of the imaginary parts, which are independent.

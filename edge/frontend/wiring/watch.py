@@ -1,4 +1,4 @@
-"""When to check a subarray's wiring: on its first speech, after a gap, and seldom otherwise."""
+"""When to check a subarray's wiring: on its first speech, after a dropout, and seldom otherwise."""
 
 import math
 
@@ -9,7 +9,7 @@ from hearwhere.edge.frontend.wiring.diagnosis import EVIDENCE, diagnose
 from hearwhere.edge.frontend.wiring.miswiring import Miswiring
 from hearwhere.edge.rig.model import Rig, Subarray
 
-_FIRST_LOOK, _WINDOW = 36, 96  # steps of sound: 2.3 s and 6.1 s
+_FIRST_CHECK, _WINDOW = 36, 96  # steps of sound: 2.3 s and 6.1 s
 _SHORTEST_CLIP = 8
 _REST = 2812  # steps: three minutes
 _HANGOVER = 12  # steps that are kept after a sound, for its decay and the background
@@ -59,7 +59,7 @@ class WiringWatch:
         self._kept, self._rate_hz = self._kept + 1, rate_hz
         if self._kept == _WINDOW:
             return self._judge(streaming)
-        return self._kept == _FIRST_LOOK and streaming and self._hurried and self._glance()
+        return self._kept == _FIRST_CHECK and streaming and self._hurried and self._glance()
 
     def conclude(self) -> bool:
         """Judge what is left of a clip; whether `verdict` changed."""

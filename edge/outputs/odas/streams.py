@@ -32,7 +32,7 @@ class _Stream(Output):
         """See `Output`."""
         samples = round(step.t * RATE_HZ)
         first = (samples - step.evidence.block.samples.shape[1]) // _HOP_SAMPLES
-        if not self._context.live:  # so that timeStamp keeps the recording's time through a gap
+        if not self._context.live:  # so that timeStamp keeps the recording's time through a dropout
             self._send([], first - self._hops)
         self._hops = samples // _HOP_SAMPLES
         if self._link.connected:

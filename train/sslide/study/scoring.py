@@ -56,11 +56,11 @@ def score(rig: Rig, answerer: Answerer, test: Frames, whole_clips: bool) -> Erro
             if answer.place is not None:
                 errors[f"{prefix}m"].append(float(np.linalg.norm((answer.place - truth)[:2])))
                 points = points or [grid.coordinates(answer.place) for grid in grids]
-            gaps = [
+            offsets = [
                 _angle(grid, point) - _angle(grid, grid.coordinates(truth))
                 for grid, point in zip(grids, points or [], strict=True)
             ]
-            errors[f"{prefix}deg"].append(float(np.abs((np.add(gaps, 180) % 360) - 180).mean()))
+            errors[f"{prefix}deg"].append(float(np.abs((np.add(offsets, 180) % 360) - 180).mean()))
     return errors
 
 
@@ -89,8 +89,8 @@ def method_answerer(site: Site, name: str, test: Frames) -> Answerer:
     """
     rig, own_directions = site.rig, name != DEFAULT_METHOD
     method = load_method(name, rig, Options(backend="onnxruntime"))
-    parts = list(_whole_arrays(rig) if own_directions else rig.subarrays)
-    estimators = [method.estimator(subarray) for subarray in parts]
+    subarrays = list(_whole_arrays(rig) if own_directions else rig.subarrays)
+    estimators = [method.estimator(subarray) for subarray in subarrays]
     cells, places = site.place_map(_SEARCH_CELL_M).cells().reshape(-1, 3), frame_places(test.clips)
     if np.ptp(places[:, :2], axis=0).min() > 1:
         low, high = places.min(axis=0) - _SEARCH_CELL_M, places.max(axis=0) + _SEARCH_CELL_M
@@ -100,11 +100,11 @@ def method_answerer(site: Site, name: str, test: Frames) -> Answerer:
     def window(audio: Floats) -> Answer:
         totals = [
             _total(own, audio[subarray.rows])
-            for own, subarray in zip(estimators, parts, strict=True)
+            for own, subarray in zip(estimators, subarrays, strict=True)
         ]
         grids = [estimator.grid for estimator in estimators]
         points = list(map(_best_point, grids, totals))
-        if len(parts) == 1:
+        if len(subarrays) == 1:
             return Answer(None, points)
         on_map = np.sum(list(map(np.interp, cosines, (g.points[:, 0] for g in grids), totals)), 0)
         place = cells[on_map.argmax()] if on_map.any() else cells.mean(axis=0)
