@@ -6,11 +6,12 @@ from numpy.testing import assert_allclose
 from physics import RATE, at, hiss, propagate
 
 from hearwhere.edge.features import cues, short_fft, steering, whitening
-from hearwhere.edge.features.background import Background, is_bare, learn, steadiness
+from hearwhere.edge.features.background import Background, Steady, is_bare, learn, steadiness
 from hearwhere.edge.features.direct_path import DirectPathFeatures
 from hearwhere.edge.features.grid import Kind, direction_grid
 from hearwhere.edge.features.stft import Stft
 from hearwhere.edge.features.whitening import Whitener
+from hearwhere.edge.fusion.peaks import _row_maxima
 
 MICS, FRAMES, BINS = 3, 16, 40
 TRIANGLE = np.array([[0, 0, 0], [0.05, 0.01, 0], [0.01, 0.07, 0]])
@@ -145,13 +146,15 @@ def test_the_floor_rises_to_a_sound_that_stays():
 def test_background_knows_where_it_comes_from():
     leads = TRIANGLE @ at(30, 1)
     wave = np.exp(1j * np.outer(leads, WAVENUMBERS))[:, None]
-    fan = learnt([wave * random_spectra(seed)[0] for seed in range(20)]).direction
-    assert steadiness(*fan, TRIANGLE, at(30, 1)) == pytest.approx(1, abs=1e-3)
-    assert (
-        steadiness(*fan, TRIANGLE, at(50, 1)) == 0
-    )  # the fan's beam reaches there, but is no peak
-    diffuse = learnt(map(random_spectra, range(30))).direction
-    assert steadiness(*diffuse, TRIANGLE, at(30, 1)) < 0.2
+
+    def steady(spectra):
+        background = learnt(spectra)
+        return Steady(*background.direction, TRIANGLE, background.at_floor)
+
+    fan = steady([wave * random_spectra(seed)[0] for seed in range(20)])
+    assert steadiness(fan, at(30, 1)) == pytest.approx(1, abs=1e-3)
+    assert steadiness(fan, at(50, 1)) == 0  # the fan's beam reaches there, but is no peak
+    assert steadiness(steady(map(random_spectra, range(30))), at(30, 1)) < 0.2
 
 
 def test_a_faint_click_or_tone_is_more_than_bare_background():
@@ -186,6 +189,20 @@ def test_whitened_misfits_are_those_of_the_inverse_covariance():
     own = np.einsum("mfk,kmn,nfk->fk", spectra.conj(), inverse, spectra).real[..., None]
     norms = np.einsum("kmd,kmn,knd->kd", waves.conj(), inverse, waves).real
     assert_allclose(found, (1 - np.abs(cross) ** 2 / own / norms).reshape(-1, 7), atol=1e-4)
+
+
+def test_a_background_that_has_overflowed_leaves_the_whitener_as_it_was():
+    whitener = Whitener(TRIANGLE, WAVENUMBERS, np.zeros((MICS, 7)))
+    noise, level = np.zeros((2, MICS, MICS, BINS), np.float32), np.ones(BINS, np.float32)
+    whitening.adapt(noise, level, level, *whitener.state, 0, 1)
+    before = whitener.matrices.copy()
+    whitening.adapt(noise + np.float32("inf"), level, level, *whitener.state, 0, 1)
+    assert before.any() and (whitener.matrices == before).all()
+
+
+def test_row_maxima_find_the_top_wherever_it_is():
+    for size in range(1, 70):
+        assert (_row_maxima(np.eye(size, dtype=np.float32)) == np.ones(size)).all()
 
 
 @pytest.mark.parametrize(("least", "rounding"), [(-9, 5), (-9, 0), (2.0, 5)])

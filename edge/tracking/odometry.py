@@ -49,6 +49,6 @@ def carry(
                 change, variance = moments(
                     predicted(sensor, after) - predicted(sensor, before), equal
                 )
-                variance = _REPEATED_STEPS * variance + _TIMING_ERROR**2 * (change @ change)
+                variance = _REPEATED_STEPS * variance + _TIMING_ERROR**2 * float(change @ change)
                 motion.shift(state, change, variance)
                 motion.estimate(state, sensor, track.estimates[subarray])

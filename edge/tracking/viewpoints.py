@@ -95,7 +95,7 @@ def _move(measurements: Floats, moved: Motion, variance: float) -> None:
 def _agreement(measurements: Floats, places: Floats, weights: Floats) -> float:
     best = 0.0
     for measurement in measurements:
-        best = max(best, likelihoods(measurement, places) @ weights)
+        best = max(best, float(likelihoods(measurement, places) @ weights))
     return best
 
 
