@@ -3,7 +3,17 @@
 import numpy as np
 import pytest
 from commands import follow, lines
-from physics import RATE, SQUARE, at, gap, hiss, record, save_audio, save_rig, syllables
+from physics import (
+    RATE,
+    SQUARE,
+    angular_distance,
+    at,
+    hiss,
+    record,
+    save_audio,
+    save_rig,
+    syllables,
+)
 
 from hearwhere.edge.conventions import STEP_S
 from hearwhere.edge.fusion.sources import Source
@@ -63,7 +73,9 @@ def test_two_at_once_have_their_own_levels():
     alone = [
         record(BOARD, (syllables(5, n) * gain, at(a))) for n, gain, a in ((1, 1, 0), (2, 0.3, 120))
     ]
-    together = {gap(s.azimuth_deg, 0) > 60: s for s in follow(BOARD, sum(alone))[-1].sources}
+    together = {
+        angular_distance(s.azimuth_deg, 0) > 60: s for s in follow(BOARD, sum(alone))[-1].sources
+    }
     for which, audio in enumerate(alone):
         own = follow(BOARD, audio)[-1].sources[0].level_db
         assert together[which].level_db == pytest.approx(own, abs=4)
