@@ -31,7 +31,8 @@ def measurements_of(rig, place, sigma, rng=None):
 @pytest.mark.parametrize("count", [2, 3])
 @pytest.mark.parametrize("sigma", [0.003, 0.02])
 def test_positions_match_a_sum_over_the_whole_room(count, sigma):
-    rig, rng = room_rig(LINE, count), np.random.default_rng(0)
+    exact = {**LINE, "position_std_m": 0, "yaw_std_deg": 0}  # as the sum takes the rig to be
+    rig, rng = room_rig(exact, count), np.random.default_rng(0)
     x, y = np.meshgrid(np.arange(0, 8, 0.01), np.arange(0, 5, 0.01))
     places = np.column_stack([x.ravel(), y.ravel(), np.full(x.size, 2.0)])
     for _ in range(8):
