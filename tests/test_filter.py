@@ -136,7 +136,7 @@ def test_the_imm_matches_one_built_from_stone_soup_s_kalman_filters():
     for step in range(1, 50):
         time = EPOCH + datetime.timedelta(seconds=step * STEP_S)
         cosine = 0.3 * np.sin(max(step - 20, 0) / 8) + rng.normal(0, SIGMA)
-        motion.predict(state, SENSORS[0], 1.0, parameters)
+        motion.predict(state, SENSORS[0], 1.0, 0.0, parameters)
         motion.update(state, peaks_at([cosine])[0], np.eye(MAX_PEAKS)[0], SENSORS[0], parameters)
         mixed = [merged(states, own * shares, states[0].timestamp) for own in transitions.T]
         shares = shares @ transitions

@@ -27,6 +27,7 @@ from hearwhere.edge.tracking.track import (
 HELD_S = 8.0
 NEGLIGIBLE = 0.01  # a probability that is not worth the work of following
 _IN_BACKGROUND = 100.0
+_RESTLESS_STEPS = 60
 
 # How a track could have given a peak: where its filter expects one, or as one that is grouped with
 # its peaks at other subarrays.
@@ -36,21 +37,30 @@ _EXPECTED, _GROUPED = range(2)
 @kernel
 def predict(track: Record, sensors: Floats, parameters: Record) -> None:
     """Move a track on by a step."""
-    moving = 0.0
+    lively = moving = 0.0
     for subarray in range(len(sensors)):
         track.ranks[subarray], state = -1, track.filters[subarray]
         if track.visibility[subarray] > 0:
-            moving = max(
-                moving, track.visibility[subarray] * state[motion.LIVELY, motion.PROBABILITY]
-            )
+            visibility, models = track.visibility[subarray], state[:, motion.PROBABILITY]
+            lively = max(lively, visibility * models[motion.LIVELY])
+            moving = max(moving, visibility * (1 - models[motion.STANDING]))
             # A silent source is taken to stay put, or the next sound nearby would capture it.
             if is_active(track):
-                motion.predict(state, sensors[subarray], 1.0 * (track.silence == 0), parameters)
+                switching = 1.0 * (track.silence == 0)
+                motion.predict(state, sensors[subarray], switching, track.restlessness, parameters)
+            elif not track.settled:
+                # What the next speaker's first peaks suggested of motion has come to nothing.
+                motion.settle(state)
+                motion.estimate(state, sensors[subarray], track.estimates[subarray])
+    if track.silence == 0:
+        track.watched = min(track.watched + 1, _RESTLESS_STEPS)
+        track.restlessness += (moving - track.restlessness) / (track.watched + 1)
+    track.settled = not is_active(track)
     track.silence += 1
     track.heard *= is_active(track)
     chances, active = track.hypotheses, talking(track)
     pausing, resuming = parameters.pausing * STEP_S, parameters.resuming * STEP_S
-    leaving = (0.7 / HELD_S + moving * parameters.leaving) * STEP_S
+    leaving = (0.7 / HELD_S + lively * parameters.leaving) * STEP_S
     active, paused = (
         active * (1 - pausing) + (chances[PAUSED] + chances[ECHO]) * resuming,
         active * pausing + chances[PAUSED] * (1 - resuming),
@@ -124,6 +134,8 @@ def update(
             if listening[subarray]:
                 own = given[row, subarray], densities[row, subarray]
                 _follow(tracks[row], subarray, *own, peaks[subarray], sensors, parameters)
+        if tracks[row].silence == 0:
+            tracks[row].talked_over = companies[row] > 0.5
     return free
 
 
@@ -285,8 +297,9 @@ def bear(
     """Make `track` a tentative one for the detection of peak `lead`; whether to keep it."""
     lead_peak = peaks[lead // MAX_PEAKS, lead % MAX_PEAKS]
     track.id = track.silence = track.overlap = track.heard = 0
-    track.voice = track.power = 0
-    track.hidden = False
+    track.voice = track.power = track.watched = 0
+    track.restlessness = 1
+    track.hidden = track.settled = track.talked_over = False
     track.visibility[:], track.ranks[:], track.fixed_from[:] = 0, -1, 0
     source, echo, total = untracked(lead_peak, company, parameters)
     false = total - source - echo

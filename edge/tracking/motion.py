@@ -33,11 +33,16 @@ def start(state: Floats, peak: Record, parameters: Record) -> None:
 
 
 @kernel
-def predict(state: Floats, sensor: Floats, switching: float, parameters: Record) -> None:
-    """Mix the models, and move on by a step. `switching` scales the rates of changing model."""
+def predict(
+    state: Floats, sensor: Floats, switching: float, restlessness: float, parameters: Record
+) -> None:
+    """Mix the models, and move on by a step. `switching` scales the rates of changing model.
+
+    A source that is wholly restless sets off as readily as it settles.
+    """
     before, shares = state.copy(), np.empty(MODELS)
-    faster = switching * parameters.setting_off * STEP_S
     slower = switching * parameters.settling * STEP_S
+    faster = switching * parameters.setting_off * STEP_S + restlessness**2 * slower
     for model in range(MODELS):
         for earlier in range(MODELS):
             transition = faster if model > earlier else slower
@@ -163,6 +168,23 @@ def _correct(model: Floats, peak: Record, noise: float) -> None:
 def estimate(state: Floats, sensor: Floats, out: Floats) -> None:
     """Fill `out`, which has a model's columns, with the mixture of all models."""
     _merge(state, state[:, PROBABILITY].copy(), sensor, out)
+
+
+@kernel
+def likeliest(state: Floats) -> Floats:
+    """The model that is most probable."""
+    best = STANDING
+    for model in range(MODELS):
+        best = model if state[model, PROBABILITY] > state[best, PROBABILITY] else best
+    return np.asarray(state[best])
+
+
+@kernel
+def settle(state: Floats) -> None:
+    """Give all the probability to the likeliest model."""
+    best = likeliest(state)[PROBABILITY]
+    for model in state:
+        model[PROBABILITY] = max(1.0 * (model[PROBABILITY] == best), 1e-12)
 
 
 @kernel

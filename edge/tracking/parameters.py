@@ -31,9 +31,9 @@ PARAMETERS = tuple(Parameter(*row) for row in (
     ("walking_time", "s", 0.5, 20, "how long that rate stays the same"),
     ("lively_speed", "rad/s", 0.3, 3, "RMS rate of the DOA of a source that sways or darts"),
     ("lively_time", "s", 0.1, 5, "how long that rate stays the same"),
-    ("setting_off", "1/s", 1e-4, 1, "rate of change to each faster motion model"),
+    ("setting_off", "1/s", 1e-5, 1, "rate of change to each faster motion model"),
     ("settling", "1/s", 0.01, 3, "rate of change to each slower one"),
-    ("moving_at_birth", "", 0.01, 0.9, "probability that a new source moves"),
+    ("moving_at_birth", "", 0.001, 0.9, "probability that a new source moves"),
     # Measurement.
     ("noise_scale", "", 0.5, 2, "a peak's deviation over that which the error model states"),
     ("tails", "", 2, 50, "degrees of freedom of the innovation's Student's t"),

@@ -20,6 +20,8 @@ _TENTATIVE_STEPS = _OVERLAP_STEPS = round(1.0 / STEP_S)
 _MAX_LIVE, _MAX_REMEMBERED = 20, 32
 _GATE = 4.0  # two deviations, squared
 _LEAST_EXISTENCE = 0.25
+_RESTLESS = 0.15
+_ROAMING_S = 0.8
 
 LIVE, REMEMBERED, LAST_ID = range(3)
 
@@ -74,13 +76,29 @@ def advance(
 
 
 @kernel
+def _place(track: Record, subarray: int) -> Floats:
+    """A slight chance of moving would widen a calm source's place enough to take in a neighbour."""
+    if track.restlessness > _RESTLESS:
+        return np.asarray(track.estimates[subarray])
+    return motion.likeliest(track.filters[subarray])
+
+
+@kernel
+def _roamed(track: Record, parameters: Record) -> float:
+    """How far a source that was seen to move may have gone on, unheard."""
+    seen_moving = max(track.restlessness - 1 / (track.watched + 1), 0.0)
+    return float(seen_moving * parameters.lively_speed * min(track.silence * STEP_S, _ROAMING_S))
+
+
+@kernel
 def _distance(track: Record, other: Record, sensors: Floats, parameters: Record) -> float:
     """The squared Mahalanobis distance at the subarray that tells them apart best."""
     greatest = -np.inf
     for subarray in range(len(sensors)):
         if sees(track, subarray) and sees(other, subarray):
-            own, theirs = track.estimates[subarray], other.estimates[subarray]
+            own, theirs = _place(track, subarray), _place(other, subarray)
             variance = own[motion.P_DOA] + theirs[motion.P_DOA] + parameters.same_place**2
+            variance += _roamed(other, parameters) ** 2
             squared = motion.squared_distance(own, theirs, sensors[subarray])
             greatest = max(greatest, squared / variance)
     return abs(greatest)

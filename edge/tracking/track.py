@@ -13,7 +13,8 @@ from hearwhere.edge.fusion.measurements import COLUMNS, measurement_at
 from hearwhere.edge.jit import kernel
 from hearwhere.edge.tracking import motion
 
-ACTIVE_STEPS = round(0.55 / STEP_S)  # pauses between words are shorter
+_ACTIVE_STEPS = round(0.55 / STEP_S)  # pauses between words are shorter
+_ACTIVE_STEPS_TALKED_OVER = round(0.85 / STEP_S)  # since another source masks some of the words
 PLACES = 32
 _LEVEL_STEPS = 8  # of sound, over which a level is averaged
 _FAINT_RATE = 0.03  # such steps end words, but many in a row mean that it has become quieter
@@ -29,8 +30,12 @@ TRACK = np.dtype(
         ("silence", "i8"),  # steps since it was last heard
         ("overlap", "i8"),  # steps for which it has been where an older track is
         ("hidden", "?"),  # its fix is outside the area, or masked
+        ("talked_over", "?"),  # another source was active when it was last heard
+        ("settled", "?"),  # it is held, and its motion is decided
         ("has_places", "?"),
         ("hypotheses", "f8", HYPOTHESES),
+        ("restlessness", "f8"),  # the share of its recent sound in which it moved
+        ("watched", "i8"),  # steps of sound that this rests on
         ("voice", "f8"),  # log odds, or NaN if the method cannot tell
         ("power", "f8"),  # its mean square at the microphones, when it was last heard
         ("heard", "i8"),  # steps, since it was last held
@@ -68,8 +73,10 @@ def talking(track: Record) -> float:
 
 @kernel
 def is_active(track: Record) -> bool:
-    """Whether it has been heard in the last half second."""
-    return bool(track.silence <= ACTIVE_STEPS)
+    """Whether it has been heard lately, so that it is not merely held."""
+    return bool(
+        track.silence <= (_ACTIVE_STEPS_TALKED_OVER if track.talked_over else _ACTIVE_STEPS)
+    )
 
 
 @kernel

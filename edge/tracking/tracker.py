@@ -19,9 +19,9 @@ from hearwhere.edge.jit import kernel
 from hearwhere.edge.tracking import motion, odometry, table
 from hearwhere.edge.tracking.parameters import parameter_record
 from hearwhere.edge.tracking.track import (
-    ACTIVE_STEPS,
     confidence,
     deviation,
+    is_active,
     measurements_of,
     sees,
 )
@@ -95,7 +95,7 @@ class Tracker:
 
     def _sources(self, found: Detections, rows: list[list[float]]) -> list[Source]:
         sources, known, self._whereabouts = [], self._whereabouts, {}
-        for row, id_, silence, stale, chance, *sound in rows:
+        for row, id_, silence, stale, active, chance, *sound in rows:
             track, number = self._tracks[int(row)], int(id_)
             if silence in _STEADY_CHECKS and _is_background(found, track):
                 table.discard(track)
@@ -107,8 +107,7 @@ class Tracker:
             if stale:
                 self._locate(track, own, int(silence))
             if own.numbers:
-                active = silence <= ACTIVE_STEPS
-                source = self._describer.source(number, active, chance, own.numbers, sound)
+                source = self._describer.source(number, active > 0, chance, own.numbers, sound)
                 sources.append(source)
         sources.sort(key=_CONFIDENCE, reverse=True)
         return sources[:MAX_SOURCES]
@@ -169,19 +168,20 @@ def _step(
     slack: float,
 ) -> Floats:
     """For each track with an id: its row, id and silence, whether its fix is stale, and its
-    source's `confidence`, `speech`, `level_db` and `silent_s`."""
+    source's `active`, `confidence`, `speech`, `level_db` and `silent_s`."""
     parameters = records[0]
     table.advance(live, memory, counts, peaks, listening, sensors, parameters)
-    rows, count = np.empty((counts[table.LIVE], 8)), 0
+    rows, count = np.empty((counts[table.LIVE], 9)), 0
     for row in range(len(rows)):
         track, out = live[row], rows[count]
         if track.id:
             out[0], out[1], out[2] = row, track.id, track.silence
             out[3] = _fix_is_stale(track, len(sensors), slack, parameters)
-            out[4] = rounded(confidence(track, parameters), 1e3)
-            out[5] = rounded(1 / (1 + np.exp(-track.voice)), 1e3)
-            out[6] = rounded(decibels(track.power), 1e1)
-            out[7] = rounded(track.silence * STEP_S, 1e3)
+            out[4] = is_active(track)
+            out[5] = rounded(confidence(track, parameters), 1e3)
+            out[6] = rounded(1 / (1 + np.exp(-track.voice)), 1e3)
+            out[7] = rounded(decibels(track.power), 1e1)
+            out[8] = rounded(track.silence * STEP_S, 1e3)
             count += 1
     return rows[:count]
 

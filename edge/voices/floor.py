@@ -4,7 +4,7 @@ from hearwhere.edge.fusion.sources import Source
 
 _TAKES_FLOOR, _KEEPS_FLOOR = 0.6, 0.3  # of `speech`; the margin keeps a doubtful voice steady
 # Someone who is talked over is heard less often, so a longer silence is needed to pass them over.
-_PAUSE_WHEN_TALKED_OVER_S = 1.5
+_PAUSE_S, _PAUSE_WHEN_TALKED_OVER_S = 0.55, 1.5
 
 
 class Floor:
@@ -31,4 +31,4 @@ class Floor:
 
     def _has_paused(self, holder: Source, t: float) -> bool:
         talked_over = min(self._began.values()) < t - holder.silent_s
-        return holder.silent_s >= _PAUSE_WHEN_TALKED_OVER_S if talked_over else not holder.active
+        return holder.silent_s >= (_PAUSE_WHEN_TALKED_OVER_S if talked_over else _PAUSE_S)

@@ -21,13 +21,13 @@ def lively_families(material: Material) -> list[Family]:
     """Each scene on the line and the ReSpeaker, unless it needs all directions."""
     both, ring = tuple(BOARDS), ("respeaker",)
     scenes: dict[str, tuple[Callable[..., dict[str, Take]], int, tuple[str, ...]]] = {
-        "sway": (functools.partial(_moving, _sway), 6, both),
-        "dart": (functools.partial(_moving, _dart), 6, both),
+        "sway": (functools.partial(_moving, _sway), 12, both),
+        "dart": (functools.partial(_moving, _dart), 9, both),
         "circle": (functools.partial(_moving, _circle), 6, ring),
         "six": (_six, 9, ring),
         "claps": (_claps, 9, ring),
         "returning": (_returning, 6, both),
-        "neighbours": (_neighbours, 21, both),
+        "neighbours": (_neighbours, 42, both),
         "music": (_music, 9, both),
     }
     return [
