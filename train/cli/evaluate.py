@@ -5,9 +5,9 @@ from pathlib import Path
 import click
 
 from hearwhere.edge.cli.options import PATH, method_options
-from hearwhere.train.cli.options import noise_option, seed_option, work_option
+from hearwhere.train.cli.options import noise_option, seed_option, sounds_option, work_option
 
-_GROUPS = ("paper-room", "people", "noise", "robots", "lively", "hand-built", "measured")
+_GROUPS = ("paper-room", "people", "noise", "robots", "lively", "hand-built", "voices", "measured")
 
 
 @click.command()
@@ -15,6 +15,7 @@ _GROUPS = ("paper-room", "people", "noise", "robots", "lively", "hand-built", "m
     "--speech", type=PATH, help="Simulate the suite from this folder's held-out speakers."
 )
 @noise_option
+@sounds_option
 @click.option("--measured", type=PATH, help="A folder of the measured sets, to score as well.")
 @click.option("--group", "groups", type=click.Choice(_GROUPS), multiple=True, help="Default: all.")
 @click.option("--only", default="", help="Only the sets whose names hold this text.")
@@ -29,6 +30,7 @@ _GROUPS = ("paper-room", "people", "noise", "robots", "lively", "hand-built", "m
 def evaluate(
     speech: Path | None,
     noise: Path | None,
+    sounds: Path | None,
     measured: Path | None,
     groups: tuple[str, ...],
     only: str,
@@ -49,13 +51,14 @@ def evaluate(
     from hearwhere.train.evaluation.report import table, write_report
     from hearwhere.train.evaluation.runner import evaluate_set
     from hearwhere.train.evaluation.suite import Material
-    from hearwhere.train.scenes.corpus import noise_corpus, speech_corpus
+    from hearwhere.train.scenes.corpus import noise_corpus, sound_library, speech_corpus
 
     if rig is not None and labels is not None and speech is None:
         sets = [LabelledSet(labels.stem, rig, labels)]
     elif speech is not None and rig is None and labels is None:
         corpora = speech_corpus(speech, "held-out"), noise_corpus(noise, "held-out")
-        material = Material(*corpora, seed, scale, measured and measured.resolve())
+        library = sound_library(sounds, "held-out")
+        material = Material(*corpora, seed, scale, measured and measured.resolve(), library)
         sets = suite_sets(groups or _GROUPS, material, work, only)
     else:
         raise click.UsageError("Give --speech for the suite, or --rig and --labels for your own.")

@@ -11,6 +11,7 @@ from hearwhere.train.evaluation.paper_room import paper_room_families
 from hearwhere.train.evaluation.people import noise_families, people_families
 from hearwhere.train.evaluation.robots import robot_families
 from hearwhere.train.evaluation.suite import Family, Material, write_family
+from hearwhere.train.evaluation.voices import voice_families
 
 GROUPS: dict[str, Callable[[Material], list[Family]]] = {
     "paper-room": paper_room_families,
@@ -19,6 +20,7 @@ GROUPS: dict[str, Callable[[Material], list[Family]]] = {
     "robots": robot_families,
     "lively": lively_families,
     "hand-built": hand_built_families,
+    "voices": voice_families,
     "measured": measured_families,
 }
 

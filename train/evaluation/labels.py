@@ -13,6 +13,8 @@ from hearwhere.edge.rig.radians import plain_radians
 from hearwhere.edge.tables import Row, read_table
 
 MACHINE = "machine"  # the name of a source that should not be reported
+# The first word of the name of a source that should be reported, but is no voice.
+OTHER_SOUNDS = ("alarm", "animal", "bang", "clap", "hiss", "music", "noise")
 _COLUMNS = ("file", "source", "start", "end", "azimuth_deg", "x", "y")
 
 
@@ -27,6 +29,11 @@ class Label:
     azimuth_deg: float
     x: float | None = None
     y: float | None = None
+
+    @property
+    def is_voice(self) -> bool:
+        """As its name says."""
+        return self.source.partition(" ")[0] not in (MACHINE, *OTHER_SOUNDS)
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,15 @@ from hearwhere.edge.conventions import RATE_HZ, Floats
 from hearwhere.edge.errors import InputError
 from hearwhere.edge.input_files import read_bytes
 from hearwhere.train.evaluation.labels import Label
+from hearwhere.train.evaluation.paper_room import clip_label
 from hearwhere.train.evaluation.suite import Family, Material, Tables, Take
+from hearwhere.train.evaluation.voices import KINDS, other_sound
 from hearwhere.train.scenes.corpus import Corpus
 from hearwhere.train.scenes.room import convolve
-from hearwhere.train.scenes.sounds import with_sensor_noise
+from hearwhere.train.scenes.sounds import unit, with_sensor_noise
 
 _SHORT_S, _SHORT_SNR_DB, _SHORT_CLIPS = 0.25, 5.0, 240
+_BESIDE_DEG = 15.0
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class _Case:
     channels: slice
     azimuths_deg: tuple[float, ...]
     is_response: bool = False
+    array: str = ""
 
 
 def measured_families(material: Material) -> list[Family]:
@@ -56,7 +60,13 @@ def measured_families(material: Material) -> list[Family]:
                         make is _short,
                     )
                 )
-    return families
+        if name == "polimi":
+            for kind in KINDS:
+                maker = functools.partial(_beside, kind, single, material)
+                families.append(
+                    Family(f"measured {name} beside {kind}", 48, maker, {"": ("take", rig)})
+                )
+    return [*families, *_ntnu(material), *_dechorate(material)]
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -80,7 +90,13 @@ def _polimi(root: Path) -> tuple[Floats, list[_Case]]:
                     manifest["arrays"][entry["array"]][cut], axis=0
                 )
                 cases.append(
-                    _Case((folder / entry["file"],), cut, (math.degrees(math.atan2(y, x)),), True)
+                    _Case(
+                        (folder / entry["file"],),
+                        cut,
+                        (math.degrees(math.atan2(y, x)),),
+                        True,
+                        entry["array"],
+                    )
                 )
     mics = np.array(manifest["arrays"]["a"][:4])
     return mics - mics.mean(axis=0), cases
@@ -110,6 +126,76 @@ def _respeaker(root: Path) -> tuple[Floats, list[_Case]]:
         for entry in manifest["files"]
     ]
     return np.array(manifest["arrays"]["respeaker"]), cases
+
+
+def _ntnu(material: Material) -> list[Family]:
+    """Takes 4 to 10 from each angle. The first three have served to choose between models."""
+    assert material.measured is not None
+    folder = material.measured / "ntnu_triangle3"
+    if not folder.is_dir():
+        return []
+    manifest = read_manifest(folder)
+    cases = [
+        _Case((folder / entry["file"],), slice(None), (entry["azimuth_deg"],))
+        for entry in manifest["files"]
+        if int(Path(entry["file"]).stem[-2:]) > 3
+    ]
+    sets = {"": ("take", {"array": [{"mics": manifest["arrays"]["triangle"]}]})}
+    make = functools.partial(_whole, cases, material.speech)
+    return [Family("measured ntnu", len(cases), make, sets, scalable=False)]
+
+
+def _dechorate(material: Material) -> list[Family]:
+    """Six pairs that were placed by hand across a room, and one loudspeaker."""
+    assert material.measured is not None
+    folder = material.measured / "dechorate_12mic_rir"
+    if not folder.is_dir():
+        return []
+    manifest = read_manifest(folder)
+    files = manifest["files"]
+    pairs = np.reshape([manifest["arrays"][entry["array"]] for entry in files], (-1, 2, 3))
+    arrays = [
+        {"mics": (pair - pair.mean(axis=0)).tolist(), "position": pair.mean(axis=0).tolist()}
+        for pair in pairs
+    ]
+    boards = [{**array, "device": f"usb{index}"} for index, array in enumerate(arrays)]
+    area = {"x": [0, manifest["room_m"][0]], "y": [0, manifest["room_m"][1]]}
+    sets = {
+        name: ("take", {"array": own, "area": area})
+        for name, own in (("boards", boards), ("one clock", arrays))
+    }
+    paths, place = [folder / entry["file"] for entry in files], np.array(files[0]["position"])
+    make = functools.partial(_across_the_room, paths, place, material.speech)
+    return [Family("measured dechorate", 16, make, sets)]
+
+
+def _across_the_room(
+    files: list[Path], place: Floats, speech: Corpus, rng: np.random.Generator, _index: int
+) -> dict[str, Take]:
+    responses = np.vstack([soundfile.read(file, dtype="float32")[0].T for file in files])
+    return {"take": Take(convolve(speech.excerpt(rng, 1.0), responses), [clip_label(place)])}
+
+
+def _beside(
+    kind: str, cases: list[_Case], material: Material, rng: np.random.Generator, index: int
+) -> dict[str, Take]:
+    """A second of a voice and of another sound as loud. Only the voice is labelled."""
+    case = cases[index % len(cases)]
+    others = [
+        other
+        for other in cases
+        if (other.channels, other.array) == (case.channels, case.array)
+        and abs(other.azimuths_deg[0] - case.azimuths_deg[0]) > _BESIDE_DEG
+    ]
+    played = (
+        (material.speech.excerpt(rng, 1.0), case),
+        (other_sound(kind, material.library, rng, RATE_HZ), others[rng.integers(len(others))]),
+    )
+    heard = (
+        unit(convolve(dry, soundfile.read(own.files[0], dtype="float32")[0].T[own.channels]))
+        for dry, own in played
+    )
+    return {"take": Take(np.add(*heard), _labels(case))}
 
 
 def _audio(case: _Case, speech: Corpus, rng: np.random.Generator) -> Floats:

@@ -42,7 +42,9 @@ class Result:
             measure: {
                 "mean": float(np.mean(self.values(measure))),
                 "worst": (
-                    min if measure.startswith(("within", "in_", "confidence", "real")) else max
+                    min
+                    if measure.startswith(("within", "in_", "confidence", "real", "speaker_right"))
+                    else max
                 )(own),
             }
             for measure, own in means.items()

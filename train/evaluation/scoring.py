@@ -11,7 +11,7 @@ from hearwhere.edge.conventions import STEP_S
 from hearwhere.train.evaluation.labels import MACHINE, Label
 
 MISS_DEG, MISS_M, GHOST_DEG = 30.0, 3.0, 20.0
-SETTLING_S = 5.0
+SETTLING_S = {"on_machine": 5.0, "on_machine_later": 10.0}
 SILENT_AFTER_S = 1.0  # a track may stay active for half a second, and echoes last as long
 _CHI_SQUARED_95 = 5.991
 
@@ -60,12 +60,17 @@ def score_stream(lines: list[dict[str, Any]], labels: list[Label]) -> Samples:
         _score_presence(samples, active, recent)
         heard = sum(map(math.isfinite, silences_s.values()))
         samples["surplus"].append(len(line["sources"]) > heard)
-        if MACHINE in nearest and time > SETTLING_S:
-            on_machine = (
-                not silences_s or not _is_ghost(source, [nearest[MACHINE]])
+        if MACHINE in by_source:
+            people = [nearest[name] for name in silences_s]
+            on_machine = any(
+                not heard
+                or (_is_ghost(source, people) and not _is_ghost(source, by_source[MACHINE]))
                 for source in line["sources"]
             )
-            samples["on_machine"].append(any(on_machine))
+            for measure in (measure for measure, after_s in SETTLING_S.items() if time > after_s):
+                samples[measure].append(on_machine)
+        if "speaker" in line:
+            _score_speaker(samples, line, sounding, list(nearest.values()))
     by_source.pop(MACHINE, None)
     for name, own in by_source.items():
         began = float(spans[name][:, 0].min())
@@ -77,6 +82,17 @@ def score_stream(lines: list[dict[str, Any]], labels: list[Label]) -> Samples:
     if by_source:
         _score_identities(samples, lines, by_source, followers)
     return samples
+
+
+def _score_speaker(
+    samples: Samples, line: dict[str, Any], sounding: list[Label], everyone: list[Label]
+) -> None:
+    speakers = [source for source in line["sources"] if source["id"] == line["speaker"]]
+    if voices := [label for label in sounding if label.is_voice]:
+        samples["speaker_right"].append(any(not _is_ghost(own, voices) for own in speakers))
+    if not all(label.is_voice for label in everyone):
+        people = [label for label in everyone if label.is_voice]
+        samples["speaker_wrong"].append(any(_is_ghost(own, people) for own in speakers))
 
 
 def _score_identities(

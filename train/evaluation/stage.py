@@ -63,7 +63,7 @@ class Stage:
         self._flaws, self._true_mics = flaws, _misplaced(rng, self._rig, flaws)
         self._audio = np.zeros((len(self._rig.mics), self.count), np.float32)
         self._labels: list[Label] = []
-        self.playback = np.zeros(self.count)
+        self.playback, self.snr_db = np.zeros(self.count), _SNR_DB
 
     def speech(self, *spans_s: tuple[float, float]) -> Floats:
         """One speaker, who talks during each span."""
@@ -85,8 +85,15 @@ class Stage:
             turn[:] = np.roll(talk, -self.rng.choice(words))[: len(turn)] * fade * fade[::-1]
         return dry
 
-    def add(self, name: str, dry: Floats, place: Floats | Path3, quick: bool = False) -> None:
-        """A source, which is as loud at the rig as every other while it sounds."""
+    def add(
+        self,
+        name: str,
+        dry: Floats,
+        place: Floats | Path3,
+        quick: bool = False,
+        level_db: float = 0.0,
+    ) -> None:
+        """A source. At 0 dB, it is as loud at the rig as every other while it sounds."""
         path: Path3 = place if callable(place) else lambda _: np.asarray(place)
         if callable(place) or self._pose is not None:
             room = replace(self._room, max_order=_QUICK_MAX_ORDER) if quick else self._room
@@ -99,7 +106,7 @@ class Stage:
             heard = room.hear_moving(dry, self._in_room(sources), self._in_room(mics))
         else:
             heard = self._room.hear(dry, self._in_room(path(0)), self._in_room(self._true_mics))
-        self._audio += sounds.unit(heard) * np.sqrt(np.mean(dry != 0))
+        self._audio += sounds.unit(heard) * np.sqrt(np.mean(dry != 0)) * sounds.gain(level_db)
         steps = np.flatnonzero(sounds.sounding(dry, STEP_SAMPLES))
         spans = (
             [(0.0, self.count / RATE_HZ)]
@@ -112,11 +119,15 @@ class Stage:
             azimuth_deg = math.degrees(math.atan2(y - here[1], x - here[0]))
             self._labels.append(Label("", name, float(start), float(end), azimuth_deg, x, y))
 
+    def add_to_all(self, signal: Floats) -> None:
+        """What reaches every channel at once, and so is no source."""
+        self._audio += signal
+
     def take(self, positions: bool = False, poses: Floats | None = None) -> Take:
         """The recording, with mismatched microphones and their noise."""
         heard = mismatch(self.rng, self._audio, self._flaws.mismatch)
         audio = np.zeros((self._rig.width, self.count), np.float32)
-        audio[self._rig.columns] = sounds.with_sensor_noise(self.rng, heard, _SNR_DB)
+        audio[self._rig.columns] = sounds.with_sensor_noise(self.rng, heard, self.snr_db)
         audio[list(self._rig.playback_columns)] = self.playback
         if self._flaws.start_apart_s or self._flaws.drift_ppm:
             for device in self._rig.devices:

@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from hearwhere.edge.conventions import RATE_HZ, Floats
 from hearwhere.train.evaluation.labels import Label, LabelledSet, poses_beside, write_labels
-from hearwhere.train.scenes.corpus import Corpus
+from hearwhere.train.scenes.corpus import NO_LIBRARY, Corpus, Library
 from hearwhere.train.shards import require_space
 
 Tables = dict[str, Any]  # of a rig file
@@ -29,6 +29,7 @@ class Material:
     seed: int = 0
     scale: float = 1.0  # of the number of recordings
     measured: Path | None = None
+    library: Library = NO_LIBRARY
 
 
 @dataclass(frozen=True)
