@@ -41,15 +41,18 @@ class Corpus:
         return _cached_audio(self.files[rng.integers(len(self.files))], rate_hz)
 
 
+NO_FILES = Corpus(())
+
+
 @dataclass(frozen=True)
 class Library:
     """Recordings by kind, beside the speech and the noise. Scenes synthesize what is missing."""
 
-    music: Corpus = Corpus(())
-    animal: Corpus = Corpus(())
-    impact: Corpus = Corpus(())
-    machine: Corpus = Corpus(())
-    voice: Corpus = Corpus(())
+    music: Corpus = NO_FILES
+    animal: Corpus = NO_FILES
+    impact: Corpus = NO_FILES
+    machine: Corpus = NO_FILES
+    voice: Corpus = NO_FILES
 
 
 NO_LIBRARY = Library()
@@ -89,7 +92,7 @@ def speech_corpus(folder: Path, split: Split) -> Corpus:
 def noise_corpus(folder: Path | None, split: Split) -> Corpus:
     """Every second file by name is held out. With no folder, scenes use synthetic noise alone."""
     if folder is None:
-        return Corpus(())
+        return NO_FILES
     return Corpus(tuple(_audio_files(folder)[split == "held-out" :: 2]))
 
 
@@ -116,4 +119,4 @@ def read_audio(file: Path, rate_hz: int) -> Floats:
         raise InputError(f"{file}: {error.error_string} Remove or replace it.") from error
 
 
-_cached_audio = lru_cache(maxsize=1024)(read_audio)
+_cached_audio = lru_cache(maxsize=1200)(read_audio)

@@ -1,5 +1,6 @@
 """A library of sounds from Debian's packages, of which whole packages are held out."""
 
+import re
 import subprocess
 import tempfile
 from collections.abc import Iterable
@@ -29,6 +30,11 @@ PACKAGES = {
     ),
     "drascula-music": Package("train", "scummvm/drascula", {"music": "audio/*"}),
     "extremetuxracer-data": Package("train", "games/etr", {"music": "music/*.ogg"}),
+    "fillets-ng-data-cs": Package("train", "games/fillets-ng/sound", {"voice": "[ab]*/cs/*.ogg"}),
+    "fillets-ng-data-nl": Package("train", "games/fillets-ng/sound", {"voice": "c[a-h]*/nl/*.ogg"}),
+    "gcompris-qt-data": Package(
+        "train", "gcompris-qt/rcc", {"music": "instruments.rcc", "animal": "explore_farm*.rcc"}
+    ),
     "hyperrogue-music": Package(
         "train",
         "hyperrogue",
@@ -73,6 +79,15 @@ PACKAGES = {
             "voice": "animals/birds/*_desc*.ogg household/*_desc*.ogg food/fruit/*_desc*.ogg",
         },
     ),
+    "wesnoth-1.16-data": Package(
+        "train",
+        "games/wesnoth/1.16/data/core/sounds",
+        {
+            "music": "horn-signals/* fanfare*",
+            "animal": "ambient/*bird* ambient/night* bat-hit* gryphon* horse* tusker* wolf*",
+            "impact": "axe* cave-in* club.* explosion* fist* gunshot* mace.* open-chest* staff.*",
+        },
+    ),
     "frozen-bubble-data": Package("held-out", "games/frozen-bubble", {"music": "snd/*zik*"}),
     "ktuberling-data": Package("held-out", "ktuberling/sounds", {"voice": "??/[a-h]*.ogg"}),
     "minetest-data": Package(
@@ -92,6 +107,7 @@ PACKAGES = {
 }
 _SPOKEN_NAME = "_desc"  # Tux Paint keeps a stamp's spoken name beside its sound
 _JOINED_S = 20
+_FIRST_OGG_PAGE = b"OggS\x00\x02"
 _SYNTHETIC_VOICES = ("en-us+m2", "de+f2", "fr+m4", "es+f4", "ru+m6", "hi+f1", "it+m7", "pl+f5")
 
 
@@ -112,7 +128,8 @@ def write_package(name: str, unpacked: Path, folder: Path) -> None:
     for kind, own in patterns.items():
         files = {file for pattern in own.split() for file in (share / below).glob(pattern)}
         chosen = sorted(f for f in files if kind == "voice" or _SPOKEN_NAME not in f.name)
-        sounds = (sound for file in chosen if (sound := _usable(file)) is not None)
+        parts = (part for file in chosen for part in _parts(file))
+        sounds = (sound for part in parts if (sound := _usable(part)) is not None)
         for index, sound in enumerate(_joined(sounds) if kind == "voice" else sounds):
             _write(folder / split / kind / f"{name}-{index:03}.wav", sound)
     licence = (share / "doc" / name / "copyright").read_bytes()
@@ -135,6 +152,18 @@ def _unpack(name: str, folder: Path) -> None:
         raise HearwhereError(
             f"Cannot get the package {name}: {error} Run this on Debian 12, after `apt-get update`."
         ) from error
+
+
+def _parts(file: Path) -> Iterable[Path]:
+    """The file itself, or each Ogg stream in a Qt resource file, written beside it."""
+    if file.suffix != ".rcc":
+        yield file
+        return
+    content = file.read_bytes()
+    for start in (match.start() for match in re.finditer(_FIRST_OGG_PAGE, content)):
+        length = int.from_bytes(content[start - 4 : start], "big")
+        (part := file.with_suffix(".ogg")).write_bytes(content[start : start + length])
+        yield part
 
 
 def _usable(file: Path) -> Floats | None:
