@@ -57,13 +57,14 @@ def fit(
     learning_rate: float,
     checkpoint: Path,
     recipe: object,
+    make_optimizer: Callable[..., torch.optim.Optimizer] = torch.optim.AdamW,
 ) -> None:
-    """AdamW under a one-cycle schedule.
+    """An optimizer under a one-cycle schedule.
 
     `loss_at(step)` must draw its batch from `step` alone, so that a resumed run ends where an
     unbroken one would.
     """
-    optimizer = torch.optim.AdamW(network.parameters(), learning_rate)
+    optimizer = make_optimizer(network.parameters(), learning_rate)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimizer, learning_rate, total_steps=max(steps, 40), pct_start=0.05, final_div_factor=30
     )
