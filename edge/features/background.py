@@ -56,6 +56,12 @@ class Background:
         self.state: tuple[Any, ...] = self.steps, *levels, self.covariance
         self.direction = self.covariance, self.mean_power, self.steps, wavenumbers
 
+    def keep_only_hiss(self) -> None:
+        """Unlearn all but the microphones' own noise, which is white and has no direction."""
+        quietest = np.quantile(self.floor[EDGE_BINS : len(self.floor) * 7 // 8], 0.1)
+        np.minimum(self.floor, 2 * quietest, out=self.floor)
+        self.covariance[:] = 0
+
 
 @kernel
 def steadiness(steady: Steady, point: Floats) -> float:

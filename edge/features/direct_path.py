@@ -17,10 +17,11 @@ STEERED_BINS = 96
 # The network takes FOLD frames as one position, so two planes give it eight facts about each bin.
 FOLD = 4
 INPUT_SHAPE = (1, len(cues.CUES) + 2, FRAMES, BINS)
-SETTINGS = {"cues": 1, "rate_hz": RATE_HZ, "frame": FRAME, "hop": HOP}
+SETTINGS = {"rate_hz": RATE_HZ, "frame": FRAME, "hop": HOP}
 
 _ADAPT_STEPS = 16  # a share of the bins is brought up to date each step
 _FLOOR_SETTLES_STEPS = 32
+BRIEF_STEPS = 5  # in a clip no longer than this, a vowel is as steady as a fan
 _TWIDDLES = short_fft.twiddles(FRAME)
 
 
@@ -71,6 +72,9 @@ class DirectPathFeatures:
 
     def rewind(self) -> None:
         """Go back to the start of a clip that has been studied, to hear it with that knowledge."""
+        if self._learning and 0 < self.background.steps[0] <= BRIEF_STEPS:
+            self.background.keep_only_hiss()
+            self._learning, self._floor_age[:] = False, -0.5
         whitening.adapt(*self._noise, *self.whitener.state, 0, 1)
         self.restart()
 

@@ -62,13 +62,18 @@ def load_model(path: Path | None, method: str, settings: dict[str, Any]) -> Mode
             f"{model.path}: this is a model for {model.metadata.method}, not {method}. "
             f"Add --method {model.metadata.method}, or give another model."
         )
+    require_settings(model, settings)
+    return model
+
+
+def require_settings(model: ModelFile, settings: dict[str, Any]) -> None:
+    """Refuse a model that was trained on other features."""
     for key, value in settings.items():
         if model.metadata.settings.get(key) != value:
             raise InputError(
                 f"{model.path}: it was trained with {key} = {model.metadata.settings.get(key)}, "
                 f"but this hearwhere uses {value}. {_RETRAIN}"
             )
-    return model
 
 
 def read_model(path: Path) -> ModelFile:

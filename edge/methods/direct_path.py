@@ -11,12 +11,18 @@ from typing import Any
 import numpy as np
 
 from hearwhere.edge.conventions import Complexes, Floats, Ints
-from hearwhere.edge.features import steering
+from hearwhere.edge.features import packing, steering
 from hearwhere.edge.features.background import Steady
-from hearwhere.edge.features.direct_path import SETTINGS, STEERED_BINS, DirectPathFeatures
+from hearwhere.edge.features.direct_path import (
+    BINS,
+    FRAMES,
+    SETTINGS,
+    STEERED_BINS,
+    DirectPathFeatures,
+)
 from hearwhere.edge.features.grid import direction_grid
 from hearwhere.edge.inference.backend import open_backend
-from hearwhere.edge.inference.model_file import load_model
+from hearwhere.edge.inference.model_file import load_model, require_settings
 from hearwhere.edge.jit import kernel
 from hearwhere.edge.methods.base import BAND_HZ, Estimator, Method, Options, SpatialSpectrum
 from hearwhere.edge.methods.error_model import model_errors
@@ -30,11 +36,14 @@ _SETTLING_STEPS = 12
 class WeightedBins(Estimator):
     """`weigh` maps the front end's output to (1, log weight/log sharpness, frame, bin)."""
 
+    _voices: Floats | None = None
+
     def __init__(
         self, subarray: Subarray, speed_of_sound: float, weigh: Callable[[Floats], Floats]
     ) -> None:
         self.grid = direction_grid(subarray.mics, subarray.facing)
-        self._front = DirectPathFeatures(subarray.mics, self.grid, speed_of_sound)
+        self._front = front = DirectPathFeatures(subarray.mics, self.grid, speed_of_sound)
+        self._found = front.loudness, front.normalized, front.stft, front.whitener.steering
         self._weigh = weigh
         self._offsets_m = self.grid.leads_m(subarray.mics, np.diag(self.grid.acuity > 0))
         self._rows: tuple[Any, ...] = (
@@ -51,11 +60,13 @@ class WeightedBins(Estimator):
         if front.still_steps > _SETTLING_STEPS:
             front.adapt()
             return self._first_rows(0)
-        logs = self._weigh(front.describe())
+        planes = front.describe()
         if self.top_hz < math.inf:
             front.loudness[:, int(self.top_hz / BAND_HZ) :] = 0
-        found = front.loudness, front.normalized, front.stft, front.whitener.steering
-        return self._first_rows(_steer(logs, *found, *self._rows))
+        return self._first_rows(self._fill_rows(planes))
+
+    def _fill_rows(self, planes: Floats) -> int:
+        return _steer(self._weigh(planes), *self._found, *self._rows)
 
     def restart(self) -> None:
         """See `Estimator`."""
@@ -64,14 +75,18 @@ class WeightedBins(Estimator):
     def forget(self, keep_steady: bool) -> None:
         """See `Estimator`."""
         self._front.forget(keep_steady)
+        self.restart()
         scores, bands, times, spectra = self._rows
         learnt = self._front.background
         steady = Steady(*learnt.direction, self._offsets_m, learnt.at_floor)
-        self._first_rows = functools.cache(
-            lambda count: SpatialSpectrum(
-                scores[:count], bands[:count], times[:count], spectra[:count], steady
-            )
-        )
+
+        @functools.cache
+        def first_rows(count: int) -> SpatialSpectrum:
+            rows = scores[:count], bands[:count], times[:count], spectra[:count]
+            voices = None if self._voices is None else self._voices[:count]
+            return SpatialSpectrum(*rows, steady, voices)
+
+        self._first_rows = first_rows
 
     def study(self, samples: Floats) -> None:
         """See `Estimator`."""
@@ -80,6 +95,30 @@ class WeightedBins(Estimator):
     def rewind(self) -> None:
         """See `Estimator`."""
         self._front.rewind()
+        self.restart()
+
+
+class VoicedBins(WeightedBins):
+    """For a network that also tells voices. Its input and output are those of `packing`."""
+
+    def __init__(
+        self, subarray: Subarray, speed_of_sound: float, network: Callable[[Floats], Floats]
+    ) -> None:
+        self._packer = packing.Packer()
+        self._voices: Floats = np.empty(STEERED_BINS, np.float32)
+        self._logs = np.zeros((1, 2, FRAMES, BINS), np.float32)
+        super().__init__(subarray, speed_of_sound, network)
+
+    def restart(self) -> None:
+        """See `Estimator`."""
+        super().restart()
+        self._packer.restart()
+
+    def _fill_rows(self, planes: Floats) -> int:
+        outputs = self._weigh(self._packer(planes, self._front.stft))
+        return _steer_with_voices(
+            outputs, self._packer.inputs, self._logs, self._voices, *self._found, *self._rows
+        )
 
 
 @kernel
@@ -102,12 +141,37 @@ def _steer(
     return chosen.size
 
 
+@kernel
+def _steer_with_voices(
+    outputs: Floats,
+    inputs: Floats,
+    logs: Floats,
+    voices: Floats,
+    loudness: Floats,
+    normalized: Floats,
+    stft: Floats,
+    vectors: Floats,
+    scores: Floats,
+    bands: Ints,
+    times: Ints,
+    spectra: Complexes,
+) -> int:
+    packing.unpack(outputs, inputs, logs)
+    count = _steer(logs, loudness, normalized, stft, vectors, scores, bands, times, spectra)
+    packing.voice_chances(outputs, bands, times, count, voices)
+    return count
+
+
 def load(rig: Rig, options: Options) -> Method:
     """See `registry`."""
     model = load_model(options.model, "direct-path", SETTINGS)
+    tells_voices = model.metadata.settings.get("cues") != 1  # those of release 0.2.0 do not
+    if tells_voices:
+        require_settings(model, packing.SETTINGS)
+    bins = VoicedBins if tells_voices else WeightedBins
     network = open_backend(model, options.backend)
     return Method(
-        estimator=lambda subarray: WeightedBins(subarray, rig.speed_of_sound, network.infer),
+        estimator=lambda subarray: bins(subarray, rig.speed_of_sound, network.infer),
         errors=model_errors(model),
         learns_background=True,
     )
