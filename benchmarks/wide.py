@@ -20,9 +20,10 @@ from tqdm import tqdm
 from hearwhere.edge.api import Hearing
 from hearwhere.edge.conventions import RATE_HZ
 from hearwhere.train.direct_path.examples import room_examples
-from hearwhere.train.direct_path.loss import direction_loss
-from hearwhere.train.direct_path.network import WeightNetwork
-from hearwhere.train.scenes.corpus import Corpus, speech_corpus
+from hearwhere.train.direct_path.learning import Weigher
+from hearwhere.train.direct_path.network import Model
+from hearwhere.train.scenes.corpus import speech_corpus
+from hearwhere.train.scenes.signals import Recordings
 
 Case = tuple[str, Callable[[int], float]]  # the job at its usual size; its cost at a multiple
 
@@ -118,20 +119,17 @@ def _calibrating(folder: Path, speech: Path) -> Iterator[Case]:
 
 
 def _training(speech: Path) -> Iterator[Case]:
-    corpus, network = speech_corpus(speech, "train"), WeightNetwork()
+    corpus, network = speech_corpus(speech, "train"), Weigher(Model())
     torch.set_num_threads(1)
 
     def simulate(count: int) -> np.ndarray:
         rngs = map(np.random.default_rng, range(count))
-        return np.concatenate([room_examples(rng, corpus, Corpus(())) for rng in rngs])
+        return np.concatenate([room_examples(rng, Recordings(corpus)) for rng in rngs])
 
     def fit(times: int) -> float:
-        examples = np.tile(simulate(4), times)
+        examples = np.tile(simulate(2), times)
         batch = {name: torch.from_numpy(examples[name].copy()) for name in examples.dtype.names}
-        planes = batch.pop("inputs").flatten(0, 1) / 127
-        return timing.call_cpu_s(
-            lambda: direction_loss(network(planes), bins=96, **batch).backward()
-        )
+        return timing.call_cpu_s(lambda: network.loss(batch).backward())
 
     yield "simulating 5 training rooms", lambda n: timing.call_cpu_s(lambda: simulate(5 * n))
     yield "a training step of 16 scenes, in float", fit

@@ -11,11 +11,14 @@ from hearwhere.edge.inference.backend import open_backend
 from hearwhere.edge.inference.model_file import read_model
 from hearwhere.edge.methods.error_model import TRAITS, judge
 from hearwhere.train import fitting
+from hearwhere.train.direct_path.network import Model
+from hearwhere.train.direct_path.pipeline import packed_inputs
 from hearwhere.train.errors.fit import fit_errors
 from hearwhere.train.errors.peaks import PEAK
 from hearwhere.train.scenes.arrays import line
-from hearwhere.train.scenes.corpus import Corpus, speech_corpus
+from hearwhere.train.scenes.corpus import speech_corpus
 from hearwhere.train.scenes.room import Room
+from hearwhere.train.scenes.signals import Recordings
 from hearwhere.train.scenes.sounds import diffuse_noise
 from hearwhere.train.scenes.training import random_scenes
 from hearwhere.train.shards import load_shards, simulate_shards
@@ -50,7 +53,7 @@ def test_speakers_are_on_one_side_of_the_split_only(speech_folder):
 def test_scenes_follow_their_seed(speech_folder):
     speech = speech_corpus(speech_folder, "train")
     first, again, other = (
-        random_scenes(np.random.default_rng(seed), speech, Corpus(()), 1)[0].audio
+        random_scenes(np.random.default_rng(seed), Recordings(speech), 1)[0].audio
         for seed in (3, 3, 4)
     )
     assert np.array_equal(first, again) and not np.array_equal(first, other)
@@ -120,7 +123,9 @@ def test_one_command_makes_a_model_that_the_daemon_runs(speech_folder, tmp_path)
     assert done.returncode == 0, done.stderr
     assert "paper-room 0.8 boards INT8" in done.stdout
 
-    features = np.load(next(tmp_path.glob("examples-*/*.npy")))["inputs"][0, 9:10] / np.float32(127)
+    model = Model()
+    model.start_from(tmp_path / "direct-path.onnx")
+    features = next(packed_inputs(model, list(tmp_path.glob("examples-*/*.npy"))))
     exact, quantized = (
         open_backend(read_model(tmp_path / name), "onnxruntime").infer(features)
         for name in ("direct-path.float.onnx", "direct-path.onnx")

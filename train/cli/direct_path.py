@@ -5,11 +5,13 @@ from pathlib import Path
 
 import click
 
+from hearwhere.edge.cli.options import PATH
 from hearwhere.train.cli.options import (
     device_option,
     evaluate_option,
     noise_option,
     seed_option,
+    sounds_option,
     speech_option,
     work_option,
 )
@@ -18,13 +20,15 @@ from hearwhere.train.cli.options import (
 @click.command("direct-path")
 @speech_option
 @noise_option
+@sounds_option
 @work_option
 @click.option(
     "--preset",
-    type=click.Choice(["tiny", "small", "full"]),
+    type=click.Choice(["tiny", "brief", "small", "full"]),
     default="small",
-    help="tiny only checks the set-up; small suits a CPU; full made the shipped model on a GPU.",
+    help="tiny only checks the set-up; brief needs --start-from; small suits a CPU, full a GPU.",
 )
+@click.option("--start-from", type=PATH, help="An INT8 model to go on from, in place of nothing.")
 @click.option(
     "--rooms", type=click.IntRange(1), help="Rooms to simulate, in place of the preset's."
 )
@@ -35,8 +39,10 @@ from hearwhere.train.cli.options import (
 def direct_path(
     speech: Path,
     noise: Path | None,
+    sounds: Path | None,
     work: Path,
     preset: str,
+    start_from: Path | None,
     rooms: int | None,
     steps: int | None,
     evaluate: bool,
@@ -48,10 +54,11 @@ def direct_path(
     from hearwhere.train.evaluation.suite import Material
     from hearwhere.train.fitting import pick_device
     from hearwhere.train.scenes.corpus import noise_corpus, speech_corpus
+    from hearwhere.train.scenes.signals import read_recordings
 
     recipe = PRESETS[preset]
     recipe = replace(recipe, rooms=rooms or recipe.rooms, steps=steps or recipe.steps, seed=seed)
-    corpora = speech_corpus(speech, "train"), noise_corpus(noise, "train")
+    recordings = read_recordings(speech, noise, sounds, "train")
     held_out = None
     if evaluate:
         held_out = Material(
@@ -60,7 +67,7 @@ def direct_path(
             seed,
             recipe.evaluation_scale,
         )
-    float_path, path = train_direct_path(*corpora, work, recipe, pick_device(device))
+    float_path, path = train_direct_path(recordings, work, recipe, pick_device(device), start_from)
     click.echo(f"Wrote {path}", err=True)
     if held_out is not None:
         click.echo(compare_models({"float": float_path, "INT8": path}, held_out, work), nl=False)

@@ -1,64 +1,76 @@
 """Scenes as training examples, through the runtime's own front end."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from hearwhere.edge.conventions import STEP_SAMPLES, Floats
-from hearwhere.edge.features.direct_path import BINS, FRAMES, INPUT_SHAPE, DirectPathFeatures
+from hearwhere.edge.conventions import Floats
+from hearwhere.edge.features import voice
+from hearwhere.edge.features.direct_path import BINS, FOLD, FRAMES, DirectPathFeatures
 from hearwhere.edge.features.grid import Grid, Kind, direction_grid
-from hearwhere.edge.features.steering import misfits
-from hearwhere.train.scenes.corpus import Corpus
-from hearwhere.train.scenes.training import STEPS, Scene, random_scenes
+from hearwhere.edge.features.packing import CUES_SHAPE, Packer
+from hearwhere.edge.features.steering import EDGE_BINS, misfits
+from hearwhere.train.scenes.signals import Recordings
+from hearwhere.train.scenes.training import SHORT_CLIPS, STEPS, Robot, Scene, random_scenes
 
 CANDIDATES = 24
-SCENES_PER_ROOM = 4
+FURTHEST_PAIR = [8, 16]  # of those on either side of the truth
+SCENES_PER_ROOM = 8
 _RIVAL_RADIUS = 0.25  # a vote this close to another talker is neither right nor wrong
+# The bins that can be steered, in the order of the network's output.
+_FOLDED = np.arange(FRAMES * BINS).reshape(-1, FOLD, BINS).swapaxes(0, 1)
+_STEERABLE = _FOLDED[..., EDGE_BINS:-EDGE_BINS].flatten()
 
 EXAMPLE = np.dtype(
     [
-        ("inputs", np.int8, (STEPS, *INPUT_SHAPE[1:])),  # times 127
-        ("misfits", np.uint8, (STEPS, FRAMES * BINS, CANDIDATES)),  # square root, times 255
+        ("cues", np.int8, (STEPS, *CUES_SHAPE)),  # these two are times 127
+        ("heard", np.int8, (STEPS, voice.BANDS, voice.HEARD)),
+        ("fresh", np.bool_, (STEPS,)),  # a clip starts with that step
+        ("misfits", np.uint8, (STEPS, len(_STEERABLE), CANDIDATES)),  # square root, times 255
         ("errors", np.float32, (CANDIDATES,)),  # from the truth; negative where excluded
         ("audible", np.bool_, ()),
     ]
 )
 
 
-def room_examples(rng: np.random.Generator, speech: Corpus, noises: Corpus) -> np.ndarray:
-    """Examples from one random room."""
-    scenes = random_scenes(rng, speech, noises, SCENES_PER_ROOM)
-    return np.array([example(rng, scene) for scene in scenes], EXAMPLE)
+def room_examples(
+    rng: np.random.Generator, recordings: Recordings, robots: Sequence[Robot] = ()
+) -> np.ndarray:
+    """Examples from one random room, with a random array unless there are `robots`."""
+    robot = robots[int(rng.integers(len(robots)))] if robots else None
+    scenes = random_scenes(rng, recordings, SCENES_PER_ROOM, robot)
+    return np.concatenate([example(rng, scene) for scene in scenes])
 
 
-def example(rng: np.random.Generator, scene: Scene) -> tuple[np.ndarray, np.ndarray, Floats, bool]:
-    """The network's inputs, and how each bin fits the true direction (first) and wrong ones."""
-    grid = direction_grid(scene.mics)
-    candidates, errors = _candidates(rng, grid, scene)
+def example(rng: np.random.Generator, scene: Scene) -> np.ndarray:
+    """One row: the inputs, and how each bin fits the true direction (first) and wrong ones."""
+    row, grid, steps = np.zeros(1, EXAMPLE), direction_grid(scene.mics), scene.steps()
+    candidates, row["errors"] = _candidates(rng, grid, scene)
+    row["audible"] = len(scene.sources) > 0
     front = DirectPathFeatures(scene.mics, grid, 343.0, scene.mode == "keep-steady", candidates)
-    steps = np.ascontiguousarray(
-        scene.audio.reshape(len(scene.mics), -1, STEP_SAMPLES).swapaxes(0, 1)
-    )
-    if scene.mode == "clip":
-        # Some clips are studied only in part, as a short clip's background is.
-        for samples in steps[: rng.choice([4, STEPS, STEPS, STEPS])]:
-            front.study(samples)
-        front.rewind()
+    packer, fits = Packer(), np.empty((len(_STEERABLE), CANDIDATES), np.float32)
     for samples in steps[:-STEPS]:
-        front(samples)
-    inputs = np.empty((STEPS, *INPUT_SHAPE[1:]), np.float32)
-    fits = np.empty((STEPS, FRAMES * BINS, CANDIDATES), np.float32)
+        packer(front(samples), front.stft)
+    clips = {"clip": (range(STEPS),), "short": SHORT_CLIPS}.get(scene.mode, ())
+    ends = {clip.start: clip.stop for clip in clips}
     for step, samples in enumerate(steps[-STEPS:]):
-        inputs[step] = front(samples)[0]
-        misfits(front.normalized, front.whitener.steering, np.arange(FRAMES * BINS), fits[step])
-    return (
-        np.rint(127 * inputs.clip(-1, 1)).astype(np.int8),
-        np.rint(255 * np.sqrt(fits.clip(0, 1))).astype(np.uint8),
-        errors,
-        len(scene.sources) > 0,
-    )
+        if step in ends:
+            row["fresh"][0, step] = True
+            front.forget(keep_steady=False)
+            for ahead in steps[step : ends[step]]:
+                front.study(ahead)
+            front.rewind()
+            packer.restart()
+        packer(front(samples), front.stft)
+        misfits(front.normalized, front.whitener.steering, _STEERABLE, fits)
+        row["cues"][0, step] = np.rint(127 * packer.cues.clip(-1, 1))
+        row["heard"][0, step] = np.rint(127 * packer.voice.inputs[:, : voice.HEARD])
+        row["misfits"][0, step] = np.rint(255 * np.sqrt(fits.clip(0, 1)))
+    return row
 
 
 def _candidates(rng: np.random.Generator, grid: Grid, scene: Scene) -> tuple[Floats, Floats]:
-    """The truth, pairs of directions on either side of it at every scale, and the machine's."""
+    """The truth, pairs of directions on either side of it at every scale, and the noises'."""
     anywhere = grid.points[rng.integers(len(grid.points), size=CANDIDATES)]
     talkers = grid.coordinates(scene.sources)
     truth = talkers[0] if len(talkers) else anywhere[0]
@@ -70,6 +82,8 @@ def _candidates(rng: np.random.Generator, grid: Grid, scene: Scene) -> tuple[Flo
     candidates = np.vstack([truth, truth + offsets, truth - offsets, anywhere[17:]])
     if scene.machine is not None:
         candidates[-1] = grid.coordinates(scene.machine)
+    if scene.common:
+        candidates[-2] = 0
     errors = np.linalg.norm(candidates - truth, axis=1)
     for rival in talkers[1:]:
         from_rival = np.linalg.norm(candidates - rival, axis=1)

@@ -14,7 +14,7 @@ from hearwhere.edge.errors import InputError
 from hearwhere.edge.fusion.measurements import DEGREES_OF_FREEDOM
 from hearwhere.edge.methods.error_model import HIDDEN, MAX_STRETCH, SIGMA_RANGE, TRAITS, ErrorModel
 from hearwhere.train.errors.peaks import PEAK, room_peaks
-from hearwhere.train.scenes.corpus import Corpus
+from hearwhere.train.scenes.signals import Recordings
 from hearwhere.train.shards import load_shards, simulate_shards
 
 _BATCH = 2048
@@ -22,18 +22,18 @@ _WIDEST_SOURCE = 0.1  # a peak that scatters more than this is not worth calling
 
 
 def fit_method_errors(
-    name: str, model: Path | None, speech: Corpus, noises: Corpus, work: Path, rooms: int, seed: int
+    name: str, model: Path | None, recordings: Recordings, work: Path, rooms: int, seed: int
 ) -> ErrorModel:
     """The error model of a method that serves any array."""
     digest = model and hashlib.sha256(model.read_bytes()).hexdigest()
     shards = simulate_shards(
         work,
         f"peaks-{name}",
-        functools.partial(room_peaks, name=name, model=model, speech=speech, noises=noises),
+        functools.partial(room_peaks, name=name, model=model, recordings=recordings),
         count=rooms,
         seed=seed,
-        depends_on=(speech, noises, digest),
-        bytes_each=400 * PEAK.itemsize,
+        depends_on=(recordings, digest),
+        bytes_each=800 * PEAK.itemsize,
     )
     return fit_errors(load_shards(shards), seed)
 

@@ -14,10 +14,10 @@ from hearwhere.edge.methods.error_model import TRAITS
 from hearwhere.edge.methods.registry import load_method
 from hearwhere.edge.rig.load import build_rig
 from hearwhere.edge.rig.model import Subarray
-from hearwhere.train.scenes.corpus import Corpus
-from hearwhere.train.scenes.training import STEPS, random_scenes
+from hearwhere.train.scenes.signals import Recordings
+from hearwhere.train.scenes.training import SHORT_CLIPS, STEPS, Scene, random_scenes
 
-SCENES_PER_ROOM = 4
+SCENES_PER_ROOM = 8
 _CLAIM_RADIUS = 0.3
 
 PEAK = np.dtype(
@@ -31,24 +31,41 @@ PEAK = np.dtype(
 
 
 def room_peaks(
-    rng: np.random.Generator, name: str, model: Path | None, speech: Corpus, noises: Corpus
+    rng: np.random.Generator, name: str, model: Path | None, recordings: Recordings
 ) -> np.ndarray:
     """The peaks of the method `name` in one random room, with a random array."""
-    method = _method(name, model, model and model.stat().st_mtime_ns)
-    scenes = random_scenes(rng, speech, noises, SCENES_PER_ROOM)
-    mics = scenes[0].mics
-    estimator = method.estimator(Subarray(0, 0, np.arange(len(mics)), mics, np.eye(3)))
+    method = any_array_method(name, model)
+    scenes = random_scenes(rng, recordings, SCENES_PER_ROOM)
+    estimator = array_estimator(method, scenes[0].mics)
     found = [np.zeros(0, PEAK)]
     for scene in scenes:
-        estimator.forget(keep_steady=scene.mode == "keep-steady")
-        # A machine is a source to any method that does not learn the background.
-        if method.learns_background or scene.machine is None:
-            found.append(
-                scene_peaks(
-                    rng, estimator, scene.audio, scene.sources, scene.sounding, scene.mode == "clip"
-                )
-            )
+        # Such noises are sources to any method that does not learn the background.
+        if not method.learns_background and (scene.machine is not None or scene.common):
+            continue
+        if scene.mode == "short":
+            found += _short_clips(estimator, scene)
+        else:
+            estimator.forget(keep_steady=scene.mode == "keep-steady")
+            heard = scene.audio, scene.sources, scene.sounding
+            found.append(scene_peaks(rng, estimator, *heard, study=scene.mode == "clip"))
     return np.concatenate(found)
+
+
+def _short_clips(estimator: Estimator, scene: Scene) -> list[np.ndarray]:
+    """The peaks of each part of a scene, heard on its own, with and without its background."""
+    found, steps = [], scene.steps()
+    for span in SHORT_CLIPS:
+        clip, sounding = steps[span], scene.sounding[:, max(span.start - 3, 0) : span.stop]
+        truths = estimator.grid.coordinates(scene.sources[sounding.any(axis=1)])
+        for keep_steady in (False, True) if scene.machine is None and span.start % 8 else (False,):
+            estimator.forget(keep_steady)
+            for samples in clip:
+                estimator.study(samples)
+            estimator.rewind()
+            pool = [stamped(estimator.estimate(samples), n) for n, samples in enumerate(clip)]
+            if pool := [spectrum for spectrum in pool if len(spectrum.scores)]:
+                found.append(_label(estimator.grid, joined(pool), len(span), truths))
+    return found
 
 
 def scene_peaks(
@@ -108,7 +125,17 @@ def _label(grid: Grid, spectrum: SpatialSpectrum, steps: int, truths: Floats) ->
     return rows
 
 
-@lru_cache(maxsize=2)
+def any_array_method(name: str, model: Path | None) -> Method:
+    """A method that is tied to no rig. It is loaded once in each process."""
+    return _method(name, model, model and model.stat().st_mtime_ns)
+
+
+def array_estimator(method: Method, mics: Floats) -> Estimator:
+    """For microphones (mic, 3) that belong to no rig."""
+    return method.estimator(Subarray(0, 0, np.arange(len(mics)), mics, np.eye(3)))
+
+
+@lru_cache(maxsize=4)
 def _method(name: str, model: Path | None, _modified: object) -> Method:
     any_rig = build_rig({"array": [{"ula": {"count": 2, "spacing": 0.1}}]})
     return load_method(name, any_rig, Options(model, "onnxruntime"))

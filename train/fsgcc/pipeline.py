@@ -24,6 +24,7 @@ from hearwhere.train.fsgcc.reproduce import BASELINES, FLOAT_NETWORK, NETWORK
 from hearwhere.train.fsgcc.scenes import EXAMPLES_PER_ROOM, PAIRS, pair_scene, room_examples
 from hearwhere.train.fsgcc.training import Schedule, example_type, train_model
 from hearwhere.train.scenes.corpus import Corpus
+from hearwhere.train.scenes.signals import Recordings
 from hearwhere.train.shards import load_shards, simulate_shards
 
 _SPANS_M = (0, 0.06, 0.15, COMPACT_M, 1, 10)
@@ -72,7 +73,8 @@ def train_fsgcc(
     }
     metadata = Metadata(method="fsgcc-cnn", settings=SETTINGS, training=training)
     float_path = train_model(load_shards(shards), recipe.schedule, metadata, device, path)
-    errors = fit_method_errors("fsgcc-cnn", path, speech, noises, work, recipe.error_rooms, seed)
+    recordings = Recordings(speech, noises)
+    errors = fit_method_errors("fsgcc-cnn", path, recordings, work, recipe.error_rooms, seed)
     for model in (float_path, path):
         store_errors(model, errors)
     return float_path, path

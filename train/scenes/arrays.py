@@ -53,3 +53,16 @@ def mismatch(rng: np.random.Generator, audio: Floats, severity: float = 1.0) -> 
     responses = [np.interp(frequencies, knots, np.exp(severity * log)) for log in logs]
     spectra = scipy.fft.rfft(audio, size) * np.array(responses, np.complex64)
     return np.asarray(scipy.fft.irfft(spectra, size)[:, :count], np.float32)
+
+
+def clipped(rng: np.random.Generator, audio: Floats) -> Floats:
+    """As if the gain were up to 26 dB too high."""
+    limit = np.abs(audio).max() * 10 ** -rng.uniform(0.1, 1.3)
+    return np.asarray(np.clip(audio, -limit, limit), np.float32)
+
+
+def narrowband(audio: Floats) -> Floats:
+    """As if recorded at 8 kHz."""
+    spectra = scipy.fft.rfft(audio)
+    spectra[:, int(0.47 * spectra.shape[1]) :] *= 1e-4
+    return np.asarray(scipy.fft.irfft(spectra, audio.shape[1]), np.float32)

@@ -99,3 +99,14 @@ def random_room(rng: np.random.Generator) -> Room:
         max_order=int(rng.choice([32, 0, 1], p=[0.94, 0.04, 0.02])),  # some are out of doors
         scatter_m=rng.uniform(0, 0.1) * (rng.random() < 0.5),
     )
+
+
+def statistical_response(rng: np.random.Generator, rt60_s: float) -> Floats:
+    """One microphone's impulse response (sample,): the direct path, some echoes, then a decay."""
+    time = np.arange(round(0.7 * rt60_s * RATE_HZ) + 1) / RATE_HZ
+    density = np.minimum(0.003 + (time / rng.uniform(0.03, 0.15)) ** 2, 1)
+    tail = rng.standard_normal(len(time)) * (rng.random(len(time)) < density) / np.sqrt(density)
+    tail *= np.exp(-6.9 * time / (rt60_s + 1e-3)) * (time > 0.001)
+    response = tail / (np.linalg.norm(tail) + 1e-12) * 10 ** (rng.uniform(-12, 12) / 20)
+    response[0] = 1
+    return np.asarray(response, np.float32)
