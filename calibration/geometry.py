@@ -24,6 +24,7 @@ _NARROWEST_M = 0.2  # deviation of the sounds across the line that fits them bes
 _MOST_DEVIATIONS, _ONLY_CLAPS = 4.0, 0.9
 # The deviations at which to refuse: of a position, as a share of the rig's span, and of a yaw.
 _VAGUEST = {"claps": (0.035, np.radians(3.2)), "speech": (0.06, np.radians(8))}
+_VAGUEST_M = 0.5  # the most that a rig file takes as `position_std_m`
 _ROUGH, _ROUGH_YAW = 0.01, np.radians(1.5)
 _SCATTER = "Clap 30 times, each at a new place, spread over the whole area and near each array too."
 _MORE = (
@@ -213,6 +214,7 @@ def _check_settled(poses: Poses, outcome: Outcome) -> None:
     # Marks also fix the rig's frame, which is never as sure as its shape.
     size_m = max(model.span_m, 0.5 if layout.marks is None else 1.2)
     excess = np.maximum(spots / (share * size_m), yaws / vaguest_yaw)
+    excess = np.maximum(excess, poses.deviations[:, :2].max(axis=1) / _VAGUEST_M)
     if not excess.max() < 1:
         worst = int(np.argmax(excess))
         raise Unsettled(

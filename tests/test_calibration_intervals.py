@@ -98,6 +98,12 @@ def test_the_rig_gets_the_deviations_and_keeps_its_comments():
     assert pose_errors(tomli.loads(text), room())[0] < 2 * max(written)[0]
 
 
+def test_a_deviation_beyond_what_a_rig_file_takes_is_refused(monkeypatch):
+    monkeypatch.setattr("hearwhere.calibration.geometry._VAGUEST_M", 0.002)
+    with pytest.raises(Unsettled, match="uncertain by"):
+        geometry(room(wrong=True), in_the_room())
+
+
 def test_speech_beside_a_wall_shows_the_wall(speech_folder):
     voice, rate = soundfile.read(speech_folder / "0-0.wav")
     words = 0.1 * np.resize(soxr.resample(voice, rate, RATE), (10, 12 * 1024))
