@@ -5,6 +5,7 @@ python benchmarks/calibration.py --speech SPEECH [--measured MEASURED] [STUDY...
 
 import argparse
 import itertools
+import re
 import time
 from collections import defaultdict
 from pathlib import Path
@@ -34,12 +35,20 @@ from hearwhere.edge.rig.shape import distances
 from hearwhere.train.scenes.corpus import speech_corpus
 
 FIGURES = defaultdict(list)  # (case, measure) to one entry for each seed
-SHARES = ("refused", "queried", "recovered", "mismatch", "named", "in 95%", "within")
+SHARES = ("refused", "queried", "recovered", "mismatch", "named", "admitted", "in 95%", "within")
 TURNS = {
     "turned 10°": ("yaw_deg", 10),
     "turned 30°": ("yaw_deg", 30),
     "pitched 30°": ("pitch_deg", 30),
     "rolled 30°": ("roll_deg", 30),
+}
+ADMISSIONS = {  # what a match must say that it cannot rule out, and up to what size
+    "turned 10°": ("turn", 10),
+    "turned 30°": ("turn", 30),
+    "pitched 30°": ("tilt", 30),
+    "rolled 30°": ("tilt", 30),
+    "moved 30 cm": ("shift", 30),
+    "70 cm lower": ("height error", 70),
 }
 
 
@@ -235,12 +244,18 @@ def changed(rng, array, change):
     return {**array, key: array.get(key, 0) + float(sign * degrees)}
 
 
-def check(case, tables, audio, array=None):
-    """Whether `verify` finds a mismatch, and names `array` first."""
-    if done := attempt(case, tables, verify_rig, audio, None):
-        note(case, mismatch=done[0].verdict == "mismatch")
-        if array is not None and done[0].findings:
-            note(case, named=repr(array) in done[0].findings[0])
+def check(case, tables, audio, change=None, array=None):
+    """Whether `verify` finds a mismatch and names `array` first, or admits what it has missed."""
+    if (done := attempt(case, tables, verify_rig, audio, None)) is None:
+        return
+    note(case, mismatch=done[0].verdict == "mismatch")
+    if change and done[0].findings:
+        note(case, named=repr(array) in done[0].findings[0])
+    elif change:
+        words, size = ADMISSIONS[change]
+        unseen = re.search(rf"For {array!r}[^.]*", done[0].summary)[0]
+        bound = re.search(rf"a {words} under (\d+)", unseen)
+        note(case, admitted=bound is None or int(bound[1]) >= size)
 
 
 def verify(rng, rt60_s, _):
@@ -258,10 +273,10 @@ def verify(rng, rt60_s, _):
     lowered = scenes.Site(rng, with_array(changed(rng, array, "70 cm lower")), rt60_s)
     cases["70 cm lower"] = truth, scenes.guided_claps(lowered, site.rig)
     for change, (tables, heard) in cases.items():
-        name = None if change == "unchanged" else array["name"]
+        truly = () if change == "unchanged" else (change, array["name"])
         apart = scenes.on_own_devices(tables), scenes.unsynchronized(rng, heard)
-        check(f"{change}, separate boards", *apart, name)
-        check(f"{change}, one clock", tables, heard, name)
+        check(f"{change}, separate boards", *apart, *truly)
+        check(f"{change}, one clock", tables, heard, *truly)
 
 
 def verify_alone(rng, rt60_s, _):
@@ -270,7 +285,7 @@ def verify_alone(rng, rt60_s, _):
         ("line", scenes.LINE, "rolled 30°"),
         ("square", scenes.SQUARE, "pitched 30°"),
     ):
-        array = {**board, "position": [0, 0, rng.uniform(1.1, 1.5)]}
+        array = {"name": name, **board, "position": [0, 0, rng.uniform(1.1, 1.5)]}
         stated = {"array": [array]}
         for change, misjudged_m in itertools.product(
             (None, "turned 30°", tilt, "70 cm lower"), (0.1, 0.25)
@@ -278,7 +293,8 @@ def verify_alone(rng, rt60_s, _):
             truth = {"array": [changed(rng, array, change) if change else array]}
             site = scenes.Site(rng, truth, rt60_s, (4, 2.5, 0))
             audio = scenes.guided_claps(site, build_rig(stated), misjudged_m)
-            check(f"{name}, {change or 'unchanged'}, stances to {misjudged_m} m", stated, audio)
+            case = f"{name}, {change or 'unchanged'}, stances to {misjudged_m} m"
+            check(case, stated, audio, change, name)
 
 
 def refusals(rng, rt60_s, corpus):

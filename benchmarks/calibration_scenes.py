@@ -40,7 +40,7 @@ class Site:
     def __init__(self, rng, tables, rt60_s, origin=(0, 0, 0)):
         self.rng, self.rig, self.origin = rng, build_rig(tables), np.array(origin)
         self.room = Room(SIZE, rt60_s, self.rig.speed_of_sound, max_order=12)
-        self._parts_seed = rng.integers(1 << 30)
+        self._mismatch_seed = rng.integers(1 << 30)
         self._field = _diffuse(rng, self.rig.mics, 4 * RATE_HZ)
 
     def responses(self, place, mics=None):
@@ -53,7 +53,7 @@ class Site:
         start = self.rng.integers(2 * RATE_HZ)
         whole = (self._field[:, start : start + len(time)] * decay * level).astype(np.float32)
         whole[:, :_EARLY] = early[:, :_EARLY]
-        return mismatch(np.random.default_rng(self._parts_seed), whole)
+        return mismatch(np.random.default_rng(self._mismatch_seed), whole)
 
     def record(self, pieces, snr_db):
         """`pieces` of (start in seconds, dry sound, responses), over noise `snr_db` below them."""
