@@ -62,7 +62,9 @@ class Localizer:
 
     def __init__(self, rig: Rig, method: Method, keep_steady: bool = False) -> None:
         self._detector = Detector(rig, method, keep_steady)
-        self._tracker = Tracker(self._detector.layout, method.errors.tracker_parameters())
+        self._tracker = Tracker(
+            self._detector.layout, method.errors.tracker_parameters(), keep_steady
+        )
         self._poses, self._floor = PoseTrack(), Floor()
         self._evidence = Evidence()  # one for all steps, so that keeping steps keeps no audio
         self._samples = 0

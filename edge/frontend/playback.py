@@ -4,6 +4,7 @@ import numpy as np
 
 from hearwhere.edge.conventions import RATE_HZ, STEP_SAMPLES, Bools, Complexes, Floats, Records
 from hearwhere.edge.features.stft import Stft
+from hearwhere.edge.frontend.playback_delay import PlaybackDelay
 from hearwhere.edge.jit import kernel
 
 _FRAME, _BANDS, _BINS_A_BAND = 128, 16, 4
@@ -14,6 +15,8 @@ _OVER_FLOOR, _FLOOR_RISE = 6.0, 1.05  # a channel's own hiss is not playback
 _MARGIN = 4.0  # how far over the expected echo a talker must be
 _RISE, _FALL = 1.15, 0.95  # so that the coupling settles at its upper quartile
 _UNTRAINED_STEPS = 8
+_IDLE_STEPS = 24  # of digital silence, after which its echo has died and nothing need be done
+_NO_BANDS = np.zeros(_BANDS, np.bool_)
 
 _BAND = np.dtype(
     [
@@ -36,16 +39,24 @@ class EchoEstimator:
         self._bands = np.zeros(_BANDS, _BAND)
         self._bands["floor"], self._own = np.inf, self._bands["own"]
         self._signals = np.zeros((2, STEP_SAMPLES), np.float32)
-        self._steps, self._echoing = 0, False
+        self._delay = PlaybackDelay()
+        self._steps, self._idle_steps = 0, _IDLE_STEPS
 
     def update(self, playback: Floats, mics: Floats) -> Bools | None:
-        """The bands that the echo fills in a step of playback and microphones, if there is any."""
-        if not (_mix(playback, mics, self._bands, self._signals) or self._echoing):
-            return None
-        self._steps += 1
-        spectra = self._stft(np.ascontiguousarray(self._signals[:, : mics.shape[1]]))
-        self._echoing = _learn(spectra, self._steps, self._bands)
-        return self._own if self._echoing else None
+        """The bands that the echo fills in a step, or None if the loudspeaker cannot be heard."""
+        sounding = _mix(playback, mics, self._bands, self._signals)
+        self._idle_steps = 0 if sounding else self._idle_steps + 1
+        delay, echoing = self._delay, False
+        if self._idle_steps < _IDLE_STEPS:
+            self._steps += 1
+            signals = self._signals[:, : mics.shape[1]]
+            aligned = delay.align(signals, _plays(signals[0], self._bands))
+            echoing = _learn(self._stft(aligned), self._steps, not delay.muted, self._bands)
+        if echoing and not delay.muted:
+            return self._own
+        # Its sound may start with no warning if it is muted, or if the channel is the later.
+        unannounced = delay.lag is not None and (echoing or delay.lag < -_FRAME)
+        return _NO_BANDS if unannounced else None
 
 
 @kernel
@@ -64,6 +75,15 @@ def _mix(playback: Floats, mics: Floats, bands: Records, signals: Floats) -> boo
 
 
 @kernel
+def _plays(signal: Floats, bands: Records) -> bool:
+    """Whether a step of playback holds more than the channel's own hiss."""
+    floor = 0.0
+    for band in bands:
+        floor += min(band.floor, _PLAYING)
+    return bool(signal.var() * _FRAME > max(_PLAYING, _OVER_FLOOR * floor / _BANDS))
+
+
+@kernel
 def _power(spectra: Complexes, band: int) -> float:
     total = 0.0
     for frame in spectra:
@@ -73,7 +93,7 @@ def _power(spectra: Complexes, band: int) -> float:
 
 
 @kernel
-def _learn(spectra: Complexes, steps: int, bands: Records) -> bool:
+def _learn(spectra: Complexes, steps: int, audible: bool, bands: Records) -> bool:
     loudest = 0.0
     for index in range(_BANDS):
         band, played, heard = bands[index], _power(spectra[0], index), _power(spectra[1], index)
@@ -82,7 +102,7 @@ def _learn(spectra: Complexes, steps: int, bands: Records) -> bool:
             played *= played > _OVER_FLOOR * band.floor
         band.echo = max(played, band.echo * _ECHO_DECAY * (band.echo > 0.01 * _PLAYING))
         band.young, ratio = band.trained < _UNTRAINED_STEPS, heard / (band.echo + 1e-20)
-        if played > max(_PLAYING, 0.5 * band.echo):
+        if audible and played > max(_PLAYING, 0.5 * band.echo):
             tracked = band.coupling * (_RISE if ratio > band.coupling else _FALL)
             band.coupling = max(band.coupling, ratio) if band.young else tracked
             band.trained += 1

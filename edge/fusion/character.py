@@ -2,22 +2,24 @@
 
 import numpy as np
 
-from hearwhere.edge.conventions import Complexes, Floats, Records
+from hearwhere.edge.conventions import RATE_HZ, Complexes, Floats, Ints, Records
 from hearwhere.edge.jit import kernel
+from hearwhere.edge.methods.base import BAND_HZ
 
 # A level is that of the steps within 16 dB of it, as with an active speech level (ITU-T P.56).
 ACTIVE_SHARE = 0.025
+_BANDS = round(RATE_HZ / 2 / BAND_HZ) + 1
 _LEAST_POWER = 1e-15
 _SUREST = 0.98  # a network is never as sure as it says
 
 
 @kernel
 def characterize(
-    peaks: Records, shares: Floats, voices: Floats, spectra: Complexes, power: float
+    peaks: Records, shares: Floats, bands: Ints, voices: Floats, spectra: Complexes, power: float
 ) -> None:
-    """Set `voice` and `power`, from what the rows gave each peak (peak, row).
+    """Set `voice`, `power` and `bands`, from what the rows gave each peak (peak, row).
 
-    `voices` and `spectra` are a spatial spectrum's, or empty. The peaks divide its `power`.
+    `bands`, `voices` and `spectra` are a spatial spectrum's, or empty. The peaks divide its power.
     """
     count, rows = shares.shape
     energies = np.ones(rows, np.float32)
@@ -39,11 +41,24 @@ def characterize(
         for row in range(voices.size):
             voiced += shares[rank, row] * voices[row]
         peaks[rank].voice = voiced / support if voices.size else np.nan
+        peaks[rank].bands = _breadth(shares[rank], bands) if voices.size else 0.0
         # What an echo's peak holds belongs to the sources.
         peaks[rank].power = energy * peaks[rank].chance
         total += peaks[rank].power
     for rank in range(count):
         peaks[rank].power *= power / total
+
+
+@kernel
+def _breadth(shares: Floats, bands: Ints) -> float:
+    """The effective number of bands that support a peak."""
+    by_band = np.zeros(_BANDS, np.float32)
+    for row in range(bands.size):
+        by_band[bands[row]] += shares[row]
+    total = squares = np.float32(1e-20)
+    for share in by_band:
+        total, squares = total + share, squares + share * share
+    return float(total * total / squares)
 
 
 @kernel

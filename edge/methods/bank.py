@@ -81,8 +81,6 @@ class _PlaybackFilter:
     def __call__(self, spectrum: SpatialSpectrum, echo_bands: Bools) -> SpatialSpectrum:
         """The rows that lie neither in bands that the echo fills, nor in its direction."""
         scores = spectrum.scores
-        if len(scores) == 0:
-            return spectrum
         if spectrum.bands is None:
             echo = np.full(len(scores), echo_bands.any())
         else:
@@ -90,8 +88,10 @@ class _PlaybackFilter:
             echo = echo_bands[np.minimum(bands, len(echo_bands) - 1)]
         if self._direction.shape != scores.shape[1:]:
             self._direction = np.zeros(scores.shape[1])
-        if echo.all():
+        if echo.all() and len(echo):
             self._direction = _DIRECTION_KEPT * self._direction + scores.sum(axis=0)
         elif self._direction.any():
             echo |= scores[:, self._direction.argmax()] > _FROM_LOUDSPEAKER * scores.max(axis=1)
-        return spectrum.only(np.flatnonzero(~echo))
+        kept = spectrum.only(np.flatnonzero(~echo))
+        kept.loudspeaker = int(self._direction.argmax()) if self._direction.any() else None
+        return kept

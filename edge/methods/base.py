@@ -32,6 +32,7 @@ class SpatialSpectrum:
     background: Steady | None = None  # from a method that learns it
     voices: Floats | None = None  # (row,) float32 probability of a voice, if the method can tell
     power: float = 0.0  # of the step's sound, less the steady background; the bank fills it in
+    loudspeaker: int | None = None  # the point whose rows the bank took out as the robot's own
 
     def only(self, rows: Ints) -> "SpatialSpectrum":
         """A copy of some rows."""

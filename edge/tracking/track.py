@@ -20,6 +20,7 @@ _LEVEL_STEPS = 8  # of sound, over which a level is averaged
 _FAINT_RATE = 0.03  # such steps end words, but many in a row mean that it has become quieter
 # Steps of one sound are alike, so each counts for a part, and the old ones fade.
 _VOICE_GAIN, _VOICE_KEPT = 0.4, 0.92
+_SURELY_VOICE = 4.0
 
 # What may be at a track's place in a step. The first three are a source.
 SOUNDING, BETWEEN_WORDS, PAUSED, ECHO, NOTHING, HYPOTHESES = range(6)
@@ -29,9 +30,11 @@ TRACK = np.dtype(
         ("id", "i8"),  # 0 while it is tentative
         ("silence", "i8"),  # steps since it was last heard
         ("overlap", "i8"),  # steps for which it has been where an older track is
-        ("hidden", "?"),  # its fix is outside the area, or masked
+        ("hidden", "?"),  # it is clutter, or its fix is outside the area or masked
         ("talked_over", "?"),  # another source was active when it was last heard
         ("settled", "?"),  # it is held, and its motion is decided
+        ("spoke", "?"),  # it has surely been a voice
+        ("clutter", "?"),  # it is a noise that the clutter map knows
         ("has_places", "?"),
         ("hypotheses", "f8", HYPOTHESES),
         ("restlessness", "f8"),  # the share of its recent sound in which it moved
@@ -94,6 +97,7 @@ def characterize(track: Record, peaks: Records) -> None:
             rate = _FAINT_RATE
         track.power += rate * (power / count - track.power)
         track.voice = _VOICE_KEPT * track.voice + _VOICE_GAIN * log_odds(voice / count)
+        track.spoke |= track.voice > _SURELY_VOICE
 
 
 @kernel

@@ -16,7 +16,7 @@ from hearwhere.edge.fusion.posterior import OUTSIDE, rig_prior
 from hearwhere.edge.fusion.sources import MAX_SOURCES, Describer, Source, rounded
 from hearwhere.edge.fusion.tdoa import Tdoas
 from hearwhere.edge.jit import kernel
-from hearwhere.edge.tracking import motion, odometry, table
+from hearwhere.edge.tracking import clutter_map, motion, odometry, table
 from hearwhere.edge.tracking.parameters import parameter_record
 from hearwhere.edge.tracking.track import (
     confidence,
@@ -33,18 +33,22 @@ _SLACK, _SLACK_WITH_TDOAS = 0.2, 0.8
 _TDOAS_EVERY = 5
 # A sound that has become steady gives no more peaks, so the first seconds of a pause are checked.
 _STEADY_CHECKS = range(4, 40, 4)
+_JUDGED_STEPS = 64  # a place may be learnt after a noise has left its track
+_BRIEF_STEPS, _AT_LOUDSPEAKER = 8, 0.3
 _CONFIDENCE = attrgetter("confidence")
 
 
 class Tracker:
     """Kernels keep the table of tracks. What only a new fix needs is in a `_Whereabouts`."""
 
-    def __init__(self, layout: Layout, parameters: Mapping[str, float]) -> None:
+    def __init__(
+        self, layout: Layout, parameters: Mapping[str, float], keep_steady: bool = False
+    ) -> None:
         self._layout, self._parameters = layout, parameter_record(parameters)
         self._records = np.array([self._parameters])  # Numba takes this faster than one record
         self._fixer, self._describer = Fixer(layout.rig), Describer(layout.rig)
         self._prior = rig_prior(layout.rig, outside=OUTSIDE)
-        self._table = table.empty_table()
+        self._table, self._places = table.empty_table(), clutter_map.empty_map(not keep_steady)
         self._tracks = list(self._table.live)
         self._whereabouts: dict[int, _Whereabouts] = {}  # by id
         self._slack = _SLACK if layout.baselines is None else _SLACK_WITH_TDOAS
@@ -59,7 +63,7 @@ class Tracker:
     def forget(self) -> None:
         """End every track, and remember none. Their ids are not used again."""
         self._table.counts[[table.LIVE, table.REMEMBERED]] = 0
-        self._whereabouts = {}
+        self._whereabouts, self._places["weight"] = {}, 0
 
     def step(self, found: Detections, pose: Pose = STILL) -> list[Source]:
         """The sources after a step's detections, most confident first."""
@@ -72,7 +76,7 @@ class Tracker:
             self._move(before)
         slack = self._slack if pose == before else 0.0
         heard = found.peaks, found.listening, found.layout.models
-        rows = _step(*self._table, *heard, self._records, slack)
+        rows = _step(*self._table, self._places, *heard, self._records, slack)
         return self._sources(found, rows.tolist())
 
     def _take_layout(self, layout: Layout) -> None:
@@ -81,6 +85,7 @@ class Tracker:
             if old.kind != new.kind or not np.allclose(old.axes, new.axes, atol=0.02):
                 self._table.live["visibility"][:, subarray] = 0
                 self._table.memory["visibility"][:, subarray] = 0
+                self._places["weight"][subarray] = 0
         self._layout = layout
         for whereabouts in self._whereabouts.values():
             whereabouts.restart_tdoas(layout)
@@ -147,12 +152,22 @@ class _Whereabouts:
 
 
 def _is_background(found: Detections, track: Record) -> bool:
-    """Whether the steady background comes from the track's directions, on average."""
-    shares = [
-        steadiness(spectrum.background, track["estimates"][subarray, : motion.RATE])
-        for subarray, spectrum in found.spectra.items()
-        if spectrum.background is not None and sees(track, subarray)
-    ]
+    """Whether the steady background comes from the track's directions, on average.
+
+    A brief track where the robot's loudspeaker is was made before that was known.
+    """
+    shares = []
+    for subarray, spectrum in found.spectra.items():
+        doa = track["estimates"][subarray, : motion.RATE]
+        if spectrum.loudspeaker is not None and track["watched"] < _BRIEF_STEPS:
+            own = found.layout.grids[subarray].points[spectrum.loudspeaker]
+            if (
+                motion.squared_distance(doa, own, found.layout.models[subarray])
+                < _AT_LOUDSPEAKER**2
+            ):
+                return True
+        if spectrum.background is not None and sees(track, subarray):
+            shares.append(steadiness(spectrum.background, doa))
     return sum(shares) > STEADY_SHARE * len(shares)
 
 
@@ -161,20 +176,26 @@ def _step(
     live: Records,
     memory: Records,
     counts: Ints,
+    places: Records,
     peaks: Records,
     listening: Bools,
     sensors: Floats,
     records: Records,
     slack: float,
 ) -> Floats:
-    """For each track with an id: its row, id and silence, whether its fix is stale, and its
+    """For each track to report: its row, id and silence, whether its fix is stale, and its
     source's `active`, `confidence`, `speech`, `level_db` and `silent_s`."""
     parameters = records[0]
     table.advance(live, memory, counts, peaks, listening, sensors, parameters)
+    clutter_map.learn(places, peaks, sensors)
     rows, count = np.empty((counts[table.LIVE], 9)), 0
     for row in range(len(rows)):
         track, out = live[row], rows[count]
-        if track.id:
+        if track.id and track.silence <= _JUDGED_STEPS:
+            track.clutter = clutter_map.is_clutter(track, places, sensors)
+        if track.clutter:
+            track.hidden, track.fixed_from[:] = True, 0
+        elif track.id:
             out[0], out[1], out[2] = row, track.id, track.silence
             out[3] = _fix_is_stale(track, len(sensors), slack, parameters)
             out[4] = is_active(track)
