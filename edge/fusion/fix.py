@@ -240,12 +240,16 @@ def _summarize(
     mean, (xx, xy, yy) = _moments(places, main)
     summary.azimuth, deviation, summary.elevation = _angles(places, main, 0.0, 0.0, mics_height)
     spreads_m = np.array([prior[6], prior[6], 0.3 * (prior[5] - prior[4]) + 0.01])
-    of_rig, of_odometry = systematic_covariances(measurements, mean, spreads_m, array_stds)
+    of_rig, of_odometry, factor = systematic_covariances(measurements, mean, spreads_m, array_stds)
     x, y = mean[0], mean[1]
     across = y * y * of_rig[0, 0] - 2 * x * y * of_rig[0, 1] + x * x * of_rig[1, 1]
     summary.azimuth_std = min(np.sqrt(deviation**2 + across / (x * x + y * y + 1e-6) ** 2), np.pi)
     added = of_rig + of_odometry
-    covariance = xx + added[0, 0], xy + added[0, 1], yy + added[1, 1]
+    covariance = (
+        factor * (xx + added[0, 0]),
+        factor * (xy + added[0, 1]),
+        factor * (yy + added[1, 1]),
+    )
     for axis in range(3):
         summary.mean[axis], summary.covariance[axis] = mean[axis], covariance[axis]
     tight = _looseness(mean, covariance, centres) <= _loosest(measurements, mean, prior)
