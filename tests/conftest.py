@@ -3,6 +3,8 @@ import subprocess
 import pytest
 from fakemic import Cards, build_plugin
 
+from hearwhere.train.scenes.demo import speak
+
 SENTENCES = (
     "Please bring the blue box back to the kitchen table before it gets too dark to see.",
     "Seven tall ships kept pace with us past the cape, and took shelter at the port.",
@@ -36,3 +38,10 @@ def speech_folder(tmp_path_factory):
         path = folder / f"{speaker}-0.wav"
         subprocess.run(["espeak-ng", "-v", voice, "-w", path, words], check=True)
     return folder
+
+
+@pytest.fixture(scope="session")
+def speech():
+    """Two synthetic voices, each with a sentence of about five seconds."""
+    spoken = map(speak, ("en-us", "en-gb+f4"), SENTENCES)
+    return [0.03 * samples / samples.std() for samples in spoken]

@@ -1,15 +1,21 @@
 """Scoring by worked examples, and the shipped model in simulated rooms."""
 
 import json
+import shutil
 import subprocess
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from commands import command, refusal
 from physics import LINE, at, record, save_audio, save_rig, syllables
 
+from hearwhere.edge.inference.model_file import SHIPPED, read_model
+from hearwhere.edge.methods.error_model import model_errors
 from hearwhere.train.evaluation.labels import Label
 from hearwhere.train.evaluation.scoring import score_clip, score_stream
+from hearwhere.train.export import store_errors
 
 
 def source(azimuth_deg, identity=1, active=True, position=None):
@@ -79,7 +85,7 @@ def long_speech(tmp_path_factory):
 @pytest.mark.parametrize(
     ("only", "scale", "limits"),
     [
-        ("paper-room 0.4 one clock 2 cm", 0.04, {"position_m": 0.15}),
+        ("paper-room 0.4 one clock 2 cm off", 0.04, {"position_m": 0.15}),
         ("two respeaker", 0.2, {"azimuth_deg": 6, "ghost": 0.05}),
         ("machine respeaker", 0.15, {"azimuth_deg": 6, "on_machine": 0.02}),
         ("own voice", 0.1, {"azimuth_deg": 15, "on_machine": 0.02}),
@@ -91,3 +97,35 @@ def test_the_shipped_model_in_reverberant_rooms(long_speech, tmp_path, only, sca
         tmp_path, "--speech", long_speech, "--only", only, "--scale", scale
     ).values()
     assert all(np.less_equal(means[measure], limit) for measure, limit in limits.items()), means
+
+
+def test_ids_that_slip_and_a_speaker_that_is_no_voice():
+    labels = [
+        Label("", "anna", 0, 2, 10.0),
+        Label("", "ben", 4, 6, 50.0),
+        Label("", "bang", 8, 9, 90.0),
+    ]
+    reports = {1: source(10), 5: source(50), 8.5: source(90, 2)}
+    lines = [{"t": t, "speaker": own["id"], "sources": [own]} for t, own in reports.items()]
+    samples = score_stream(lines, labels)
+    assert samples["slipped"] == [True] and samples["speaker_right"] == [True, True]
+    assert samples["speaker_wrong"] == [False, False, True]
+
+
+def test_fitting_the_tracker_mends_bad_parameters_and_the_model_keeps_them(speech_folder, tmp_path):
+    model = Path(shutil.copy(SHIPPED / "direct-path.onnx", tmp_path))
+    errors = model_errors(read_model(model))
+    store_errors(
+        model,
+        replace(
+            errors,
+            tracker=errors.tracker_parameters()
+            | {"confirmation": 0.99, "birth": 1e-5, "evidence_scale": 0.05},
+        ),
+    )
+    options = "--only", "turns line", "--scale", 0.2, "--trials", 60, "--work", tmp_path
+    done = command("edge-train", "tracker", "--speech", speech_folder, "--model", model, *options)
+    before, after = map(float, done.stdout.splitlines()[-1].split("|")[3:5])
+    assert after < before, done.stderr
+    fitted = json.loads((tmp_path / "tracker.json").read_text())["tracker"]
+    assert model_errors(read_model(model)).tracker == fitted != errors.tracker_parameters()

@@ -78,7 +78,9 @@ def test_a_replay_holds_what_was_heard_and_export_gives_the_same_file(scene, tmp
         ("base_link", "hearwhere_side"),
     ]
     assert topics["/diagnostics"][-1][1].status[1].name == f"hearwhere: array {NAME}"
-    assert [m.text for m in topics["/hearwhere/markers"][-1][1].markers if m.ns == "id"] == ["1"]
+    assert [m.text[:2] for m in topics["/hearwhere/markers"][-1][1].markers if m.ns == "id"] == [
+        "1:"
+    ]
     assert len(topics["/hearwhere/microphones"][0][1].markers[0].points) == 8
     with Reader(bag) as reader:
         (static,) = (c for c in reader.connections if c.topic == "/tf_static")

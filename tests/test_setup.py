@@ -100,7 +100,7 @@ def test_a_line_of_ones_own(machine):
     rig = initialized("--device", "hw:3", "--ula", 5, 0.03)
     assert (rig.devices[0].name, rig.width, len(rig.mics)) == ("hw:CARD=Mine", 8, 5)
     (device,) = initialized("--board", "jetson-tdm-line", "--ula", 8, 0.03).devices
-    assert device.name == "hw:CARD=APE" and dict(device.mixer)["I2S2 Client Channels"] == "8"
+    assert device.name == "hw:CARD=APE" and dict(device.mixer)["I2S2 Client Channels?"] == "8"
     with pytest.raises(InputError, match="metres"):
         invoke("init", "new.toml", "--device", "hw:3", "--ula", 4, 26)
     assert not Path("new.toml").exists()

@@ -50,8 +50,9 @@ def test_the_floor_passes_at_last_to_someone_who_cut_in():
     assert speakers("#" * 10 + "." * 30, "." * 5 + "#" * 35) == "1" * 33 + "2" * 7
 
 
-def test_another_sound_never_has_the_floor():
-    found = speakers("." * 5 + "#" + "." * 34, "#" * 40, speech=(0.9, 0.2))
+@pytest.mark.parametrize("other", [0.2, None])
+def test_another_sound_never_has_the_floor(other):
+    found = speakers("." * 5 + "#" + "." * 34, "#" * 40, speech=(0.9, other))
     assert found == "." * 5 + "1" * 35
 
 
@@ -85,3 +86,18 @@ def test_silent_s_counts_from_the_last_sound():
     steps = follow(BOARD, record(BOARD, (np.pad(syllables(1), (0, 3 * RATE)), at(40))))
     assert min(step.sources[0].silent_s for step in steps[4:12]) == 0
     assert steps[-1].sources[0].silent_s == pytest.approx(3.1, abs=0.25)
+
+
+def test_a_voice_comes_first_and_has_the_floor_beside_a_louder_bang(speech, tmp_path):
+    time = np.arange(6 * RATE) / RATE
+    bang = hiss(time.shape, 1.0) * np.exp(-((time - 0.2) % 1.3) / 0.03)
+    talk = np.pad(speech[0][: 3 * RATE], (RATE, 2 * RATE))
+    audio = record(BOARD, (talk, at(40)), (bang, at(-60)))
+    rig, clip = save_rig(tmp_path, BOARD), save_audio(tmp_path, audio)
+    (located,) = lines("locate", rig, clip)
+    steps = lines("run", rig, "--input", clip)
+    for voice, other in (located["sources"], sorted(steps[-1]["sources"], key=lambda s: -s["id"])):
+        assert angular_distance(voice["azimuth_deg"], 40) < 3 and voice["speech"] > 0.6
+        assert angular_distance(other["azimuth_deg"], -60) < 3 and other["speech"] < 0.4
+    assert {step["speaker"] for step in steps if step["t"] < 1} == {None}
+    assert {step["speaker"] for step in steps if step["t"] > 1.6} == {voice["id"]}

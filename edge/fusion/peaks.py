@@ -1,6 +1,6 @@
 """From one subarray's spectrum to the few points that it supports."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -55,8 +55,9 @@ class PeakFinder:
         steady = spectrum.background or NO_BACKGROUND
         voices = _NO_VOICES if spectrum.voices is None else spectrum.voices
         spectra = _NO_SPECTRA if spectrum.spectra is None else spectrum.spectra
-        rows = spectrum.scores, bands, times, voices, spectra
-        return _find(*rows, spectrum.power, steps, *self._constants, steady, *self._outputs)
+        heard = spectrum.scores, bands, times, voices, spectra, spectrum.power, steps
+        arguments: tuple[Any, ...] = *heard, *self._constants, steady, *self._outputs
+        return _find(*arguments)
 
 
 class Peak(NamedTuple):

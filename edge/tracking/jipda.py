@@ -28,6 +28,7 @@ HELD_S = 8.0
 NEGLIGIBLE = 0.01  # a probability that is not worth the work of following
 _IN_BACKGROUND = 100.0
 _RESTLESS_STEPS = 60
+_KEPT_WHILE_DEAF = 0.85
 
 # How a track could have given a peak: where its filter expects one, or as one that is grouped with
 # its peaks at other subarrays.
@@ -136,6 +137,9 @@ def update(
                 _follow(tracks[row], subarray, *own, peaks[subarray], sensors, parameters)
         if tracks[row].silence == 0:
             tracks[row].talked_over = companies[row] > 0.5
+            for subarray in range(subarrays):
+                if not listening[subarray]:  # so its DOA is out of date
+                    tracks[row].visibility[subarray] *= _KEPT_WHILE_DEAF
     return free
 
 

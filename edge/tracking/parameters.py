@@ -44,7 +44,7 @@ PARAMETERS = tuple(Parameter(*row) for row in (
     ("emission", "", 0.2, 0.98, "probability that someone who is talking sounds in a step"),
     ("detection", "", 0.2, 0.98, "probability that a subarray then has a peak for it"),
     ("pausing", "1/s", 0.02, 5, "rate at which talking stops"),
-    ("resuming", "1/s", 1e-3, 0.2, "rate at which it starts again"),
+    ("resuming", "1/s", 1e-3, 0.08, "rate at which it starts again; more would cut the hold short"),
     ("leaving", "1/s", 0.05, 5, "rate at which a silent source that was moving is lost"),
     ("birth", "density", 1e-5, 1, "new sources in a step"),
     ("confirmation", "", 0.4, 0.99, "existence probability at which a track gets an id"),

@@ -18,7 +18,7 @@ class Floor:
         """The id of whoever has the floor after a step's sources."""
         before, self._began, holder = self._began, {}, None
         for source in sources:
-            speech = 1.0 if source.speech is None else source.speech
+            speech = source.speech or 0.0  # what cannot be told may be any sound
             if source.id == self._holder and speech >= _KEEPS_FLOOR:
                 holder = source
             elif source.active and speech >= _TAKES_FLOOR:

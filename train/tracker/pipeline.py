@@ -44,7 +44,8 @@ def fit_tracker(
     # A family's other sets are the same audio with one clock, which the filter does not use.
     labelled = [write_family(family, material, work / "suite")[0] for family in families]
     sets = [set_examples(own, name, model) for own in labelled]
-    path, best = vacated(work / SHIPPED_TRACKER.name), {}
+    path = vacated(work / SHIPPED_TRACKER.name)
+    best: dict[str, float] = {}
 
     def keep(values: Values) -> None:
         best.update(values)
@@ -57,6 +58,7 @@ def fit_tracker(
         store_errors(model, replace(errors, tracker=best))
     _log.info("Wrote %s", model or path)
     rows = [(p.name, p.unit, start[p.name], best[p.name]) for p in PARAMETERS]
-    rows.append(("cost", "", *(round(total_cost(sets, own), 4) for own in (start, best))))
+    before, after = (round(total_cost(sets, own), 4) for own in (start, best))
+    rows.append(("cost", "", before, after))
     lines = [("parameter", "unit", "before", "after"), ("---",) * 4, *rows]
     return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)

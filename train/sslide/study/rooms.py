@@ -45,7 +45,8 @@ def measured_rooms(folder: Path, speech: Corpus, seed: int) -> list[MeasuredRoom
     """Each set's single-source recordings."""
     families = measured_families(Material(speech, Corpus(()), seed, measured=folder))
     rng = np.random.default_rng(seed)
-    rooms = [_one_array(family, rng) for family in families if len(family.name.split()) == 2]
+    names = ("measured polimi", "measured dietzen", "measured respeaker")
+    rooms = [_one_array(family, rng) for family in families if family.name in names]
     return [*rooms, _dechorate(folder / _DECHORATE, speech, rng)]
 
 
