@@ -50,7 +50,7 @@ def test_the_floor_passes_at_last_to_someone_who_cut_in():
     assert speakers("#" * 10 + "." * 30, "." * 5 + "#" * 35) == "1" * 33 + "2" * 7
 
 
-@pytest.mark.parametrize("other", [0.2, None])
+@pytest.mark.parametrize("other", [0.4, None])
 def test_another_sound_never_has_the_floor(other):
     found = speakers("." * 5 + "#" + "." * 34, "#" * 40, speech=(0.9, other))
     assert found == "." * 5 + "1" * 35

@@ -45,21 +45,31 @@ def adapt(
 ) -> None:
     """Bring every `stride`th bin up to date with the background's covariance, `noise`."""
     bins, _, mics, directions = steering.shape
-    covariance, norms = np.empty((mics, mics), np.complex128), np.empty(directions, np.float32)
+    lower, inverse = np.zeros((mics, mics), np.complex128), np.zeros((mics, mics), np.complex128)
+    norms = np.empty(directions, np.float32)
     # Until the covariance accounts for the lowest floor, that is taken for the microphones' hiss.
     lowest = 2 + np.argmin(floor[2 : bins * 7 // 8])
     hiss = _HISS_MARGIN * max(floor[lowest] - noise[0, 0, 0, lowest], 0.0)
     for k in range(first_bin, bins, stride):
         scale, trace = 1 / (_DIFFUSE_SHARE * mean_power[k] + 1e-30), 0.0
+        # The Cholesky factor and its inverse, a row at a time. LAPACK's are slow on cold caches.
         for row in range(mics):
             for column in range(row + 1):
                 entry = complex(noise[0, row, column, k], noise[1, row, column, k])
                 entry = (entry + hiss * (row == column)) * scale + diffuse[k, row, column]
-                covariance[row, column], covariance[column, row] = entry, entry.conjugate()
-            trace += covariance[row, row].real
-        if not np.isfinite(trace):  # samples far beyond full scale have overflowed
-            continue
-        inverse = np.linalg.inv(np.linalg.cholesky(covariance))
+                trace += entry.real * (row == column)
+                for n in range(column):
+                    entry -= lower[row, n] * lower[column, n].conjugate()
+                if row == column:
+                    lower[row, row] = np.sqrt(max(entry.real, _LOADING))
+                else:
+                    lower[row, column] = entry * inverse[column, column].real
+            inverse[row, row] = 1 / lower[row, row].real
+            for column in range(row):
+                entry = 0j
+                for n in range(column, row):
+                    entry -= lower[row, n] * inverse[n, column]
+                inverse[row, column] = entry * inverse[row, row].real
         norms[:] = 0
         for row in range(mics):
             re, im = steering[k, 0, row], steering[k, 1, row]

@@ -1,7 +1,8 @@
 """A clutter map: the places, in the rig's own frame, from which noise keeps coming.
 
 A motor that stops and goes is never steady for long enough to be learnt as the background. Claps
-are too sparse to build up a place here, and the tones of an alarm too narrow.
+are too sparse to build up a place here, and so are the beeps of an alarm, which a room lets be
+located only as they start.
 """
 
 import numpy as np
@@ -16,11 +17,13 @@ _PLACES = 12
 _RADIUS = 0.25  # in direction cosines
 _LEARNT, _MOST = 1.6, 8.0  # seconds of unbroken noise
 _WEIGHT_KEPT, _DUTY_RATE = np.exp(-STEP_S / 120), STEP_S / 0.6
-_TONAL_BANDS, _BROAD_BANDS = 7.0, 13.0
+# A sound counts in so far as it is broad in frequency, and has a peak in most steps.
+_BROAD_BANDS, _UNBROKEN_DUTY = (6.0, 11.0), 0.8
 _STEADY_GAIN = 20.0  # for noise from where a steady sound comes too
+_MASKED_GAIN = 4.0  # a second motor is heard only now and then, under the first
 _VOICE_LOG_ODDS = 1.5  # that a track at such a place needs, to be reported
 
-_PLACE = np.dtype([("doa", "f8", 3), ("weight", "f8"), ("duty", "f8")], align=True)
+_PLACE = np.dtype([("doa", "f8", 3), ("weight", "f8"), ("duty", "f8"), ("power", "f8")], align=True)
 
 
 def empty_map(learning: bool = True) -> Records:
@@ -32,20 +35,34 @@ def empty_map(learning: bool = True) -> Records:
 def learn(places: Records, peaks: Records, sensors: Floats) -> None:
     """Take in a step's peaks (subarray, rank)."""
     for subarray in range(len(sensors) if places.size else 0):
-        own = places[subarray]
+        own, running = places[subarray], 0.0
         for place in own:
             place.weight *= _WEIGHT_KEPT
             place.duty *= 1 - _DUTY_RATE
+            if place.weight > _LEARNT / 2 and place.duty > _DUTY_RATE / 2:
+                running = max(running, place.power)
         for peak in peaks[subarray]:
             if peak.chance > 0.4 and peak.voice < 0.5:
-                place = own[_place_for(own, peak, sensors[subarray])]
-                place.duty = min(place.duty + _DUTY_RATE, 1.0)
-                breadth = (peak.bands - _TONAL_BANDS) / (_BROAD_BANDS - _TONAL_BANDS)
-                gain = place.duty * min(max(breadth, 0.0), 1.0) + _STEADY_GAIN * peak.background
-                place.weight = min(place.weight + gain * STEP_S, _MOST)
-                for axis in range(3):
-                    offset = peak.point[axis] - place.doa[axis]
-                    place.doa[axis] += offset * gain * STEP_S / (place.weight + 1e-9)
+                _add(own[_place_for(own, peak, sensors[subarray])], peak, running)
+
+
+@kernel
+def _add(place: Record, peak: Record, running: float) -> None:
+    """`running` is the power of the loudest known noise that is sounding."""
+    place.duty = min(place.duty + _DUTY_RATE, 1.0)
+    often = max(_ramp(place.duty, 0.0, _UNBROKEN_DUTY), _MASKED_GAIN * (peak.power < running))
+    gain = often * _ramp(peak.bands, *_BROAD_BANDS)
+    gain = STEP_S * (gain + _STEADY_GAIN * peak.background)
+    place.weight = min(place.weight + gain, _MOST)
+    share = gain / (place.weight + 1e-9)
+    place.power += share * (peak.power - place.power)
+    for axis in range(3):
+        place.doa[axis] += share * (peak.point[axis] - place.doa[axis])
+
+
+@kernel
+def _ramp(value: float, low: float, high: float) -> float:
+    return min(max((value - low) / (high - low), 0.0), 1.0)
 
 
 @kernel
@@ -60,7 +77,7 @@ def _place_for(places: Records, peak: Record, sensor: Floats) -> int:
             lightest = index
     if heaviest >= 0:
         return heaviest
-    places[lightest].weight = places[lightest].duty = 0
+    places[lightest].weight = places[lightest].duty = places[lightest].power = 0
     for axis in range(3):
         places[lightest].doa[axis] = peak.point[axis]
     return lightest

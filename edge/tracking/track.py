@@ -19,7 +19,7 @@ PLACES = 32
 _LEVEL_STEPS = 8  # of sound, over which a level is averaged
 _FAINT_RATE = 0.03  # such steps end words, but many in a row mean that it has become quieter
 # Steps of one sound are alike, so each counts for a part, and the old ones fade.
-_VOICE_GAIN, _VOICE_KEPT = 0.4, 0.92
+_VOICE_GAIN, _VOICE_KEPT = 0.4, 0.96
 _SURELY_VOICE = 4.0
 
 # What may be at a track's place in a step. The first three are a source.
