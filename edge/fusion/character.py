@@ -5,6 +5,7 @@ import numpy as np
 from hearwhere.edge.conventions import RATE_HZ, Complexes, Floats, Ints, Records
 from hearwhere.edge.jit import kernel
 from hearwhere.edge.methods.base import BAND_HZ
+from hearwhere.edge.speech import VOICE
 
 # A level is that of the steps within 16 dB of it, as with an active speech level (ITU-T P.56).
 ACTIVE_SHARE = 0.025
@@ -41,7 +42,9 @@ def characterize(
         for row in range(voices.size):
             voiced += shares[rank, row] * voices[row]
         peaks[rank].voice = voiced / support if voices.size else np.nan
-        peaks[rank].bands = _breadth(shares[rank], bands) if voices.size else 0.0
+        peaks[rank].bands = (
+            _breadth(shares[rank], bands, spectra) if peaks[rank].voice < VOICE else 0.0
+        )
         # What an echo's peak holds belongs to the sources.
         peaks[rank].power = energy * peaks[rank].chance
         total += peaks[rank].power
@@ -50,11 +53,13 @@ def characterize(
 
 
 @kernel
-def _breadth(shares: Floats, bands: Ints) -> float:
-    """The effective number of bands that support a peak."""
+def _breadth(shares: Floats, bands: Ints, spectra: Complexes) -> float:
+    """The effective number of bands that support a peak. What a tone leaks counts for little."""
     by_band = np.zeros(_BANDS, np.float32)
     for row in range(bands.size):
-        by_band[bands[row]] += shares[row]
+        by_band[bands[row]] += shares[row] * np.sqrt(
+            spectra[row, 0].real ** 2 + spectra[row, 0].imag ** 2
+        )
     total = squares = np.float32(1e-20)
     for share in by_band:
         total, squares = total + share, squares + share * share

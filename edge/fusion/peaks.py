@@ -28,7 +28,7 @@ PEAK = np.dtype(
         ("chance", "f8"),  # that it is a source, and not an echo or noise; 0 in an unused entry
         ("background", "f8"),  # the share of the steady background that comes from there
         ("voice", "f8"),  # the probability of that, or NaN if the method cannot tell
-        ("bands", "f8"),  # how many support it, in effect, if the method tells voices
+        ("bands", "f8"),  # how many support it, in effect, if it is known to be no voice
         ("power", "f8"),  # its mean square at the microphones
         ("detection", "i4"),  # the peaks of one source share this number; -1 in those of none
         ("leads", "?"),  # it is the surest peak of its detection

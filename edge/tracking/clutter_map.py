@@ -10,6 +10,7 @@ import numpy as np
 from hearwhere.edge.conventions import STEP_S, Floats, Record, Records
 from hearwhere.edge.fusion.grouping import MAX_SUBARRAYS
 from hearwhere.edge.jit import kernel
+from hearwhere.edge.speech import VOICE
 from hearwhere.edge.tracking import motion
 from hearwhere.edge.tracking.track import sees
 
@@ -18,7 +19,7 @@ _RADIUS = 0.25  # in direction cosines
 _LEARNT, _MOST = 1.6, 8.0  # seconds of unbroken noise
 _WEIGHT_KEPT, _DUTY_RATE = np.exp(-STEP_S / 120), STEP_S / 0.6
 # A sound counts in so far as it is broad in frequency, and has a peak in most steps.
-_BROAD_BANDS, _UNBROKEN_DUTY = (6.0, 11.0), 0.8
+_BROAD_BANDS, _SPARSE_DUTY, _UNBROKEN_DUTY = (4.5, 8.0), 0.25, 0.7
 _STEADY_GAIN = 20.0  # for noise from where a steady sound comes too
 _MASKED_GAIN = 4.0  # a second motor is heard only now and then, under the first
 _VOICE_LOG_ODDS = 1.5  # that a track at such a place needs, to be reported
@@ -42,7 +43,7 @@ def learn(places: Records, peaks: Records, sensors: Floats) -> None:
             if place.weight > _LEARNT / 2 and place.duty > _DUTY_RATE / 2:
                 running = max(running, place.power)
         for peak in peaks[subarray]:
-            if peak.chance > 0.4 and peak.voice < 0.5:
+            if peak.chance > 0.4 and peak.voice < VOICE:
                 _add(own[_place_for(own, peak, sensors[subarray])], peak, running)
 
 
@@ -50,7 +51,9 @@ def learn(places: Records, peaks: Records, sensors: Floats) -> None:
 def _add(place: Record, peak: Record, running: float) -> None:
     """`running` is the power of the loudest known noise that is sounding."""
     place.duty = min(place.duty + _DUTY_RATE, 1.0)
-    often = max(_ramp(place.duty, 0.0, _UNBROKEN_DUTY), _MASKED_GAIN * (peak.power < running))
+    often = max(
+        _ramp(place.duty, _SPARSE_DUTY, _UNBROKEN_DUTY), _MASKED_GAIN * (peak.power < running)
+    )
     gain = often * _ramp(peak.bands, *_BROAD_BANDS)
     gain = STEP_S * (gain + _STEADY_GAIN * peak.background)
     place.weight = min(place.weight + gain, _MOST)
