@@ -59,7 +59,7 @@ class DirectPathFeatures:
         """Start anew, with no background. With `keep_steady`, none is ever learnt."""
         self.background = learnt = background.Background(self.stft.shape[1], self.wavenumbers)
         self._noise = learnt.covariance, learnt.mean_power, learnt.floor
-        self._learning, self._steps = not keep_steady, 0
+        self.brief, self._learning, self._steps = False, not keep_steady, 0
         self._floor_age[:] = -1.0 if keep_steady else 0.0
         self.rewind()
 
@@ -74,7 +74,7 @@ class DirectPathFeatures:
         """Go back to the start of a clip that has been studied, to hear it with that knowledge."""
         if self._learning and 0 < self.background.steps[0] <= BRIEF_STEPS:
             self.background.keep_only_hiss()
-            self._learning, self._floor_age[:] = False, -0.5
+            self.brief, self._learning, self._floor_age[:] = True, False, -0.5
         whitening.adapt(*self._noise, *self.whitener.state, 0, 1)
         self.restart()
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from hearwhere.edge.conventions import Floats, Ints
 from hearwhere.edge.features import direct_path, voice
-from hearwhere.edge.features.direct_path import BINS, FOLD, FRAMES, HOP
+from hearwhere.edge.features.direct_path import BINS, FOLD, FRAMES, HOP, DirectPathFeatures
 from hearwhere.edge.features.steering import EDGE_BINS
 from hearwhere.edge.features.voice import ANSWERS, BINS_A_BAND, ROWS
 from hearwhere.edge.jit import kernel
@@ -44,9 +44,11 @@ class Packer:
         self.voice.restart()
         self._powers[:] = 0
 
-    def __call__(self, planes: Floats, stft: Floats) -> Floats:
-        """The input for a step, from the planes and spectra of `DirectPathFeatures`."""
-        _pack(planes, stft, self._powers, self.cues, *self.voice.state)
+    def __call__(self, front: DirectPathFeatures) -> Floats:
+        """The input for the step that `front` has just described."""
+        _pack(front.inputs, front.stft, self._powers, self.cues, *self.voice.state)
+        if front.brief:  # this cue is otherwise never negative, so it can carry the news
+            self.cues[-1] -= 1
         return self.inputs
 
 

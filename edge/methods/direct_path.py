@@ -60,13 +60,13 @@ class WeightedBins(Estimator):
         if front.still_steps > _SETTLING_STEPS:
             front.adapt()
             return self._first_rows(0)
-        planes = front.describe()
+        front.describe()
         if self.top_hz < math.inf:
             front.loudness[:, int(self.top_hz / BAND_HZ) :] = 0
-        return self._first_rows(self._fill_rows(planes))
+        return self._first_rows(self._fill_rows())
 
-    def _fill_rows(self, planes: Floats) -> int:
-        return _steer(self._weigh(planes), *self._found, *self._rows)
+    def _fill_rows(self) -> int:
+        return _steer(self._weigh(self._front.inputs), *self._found, *self._rows)
 
     def restart(self) -> None:
         """See `Estimator`."""
@@ -114,8 +114,8 @@ class VoicedBins(WeightedBins):
         super().restart()
         self._packer.restart()
 
-    def _fill_rows(self, planes: Floats) -> int:
-        outputs = self._weigh(self._packer(planes, self._front.stft))
+    def _fill_rows(self) -> int:
+        outputs = self._weigh(self._packer(self._front))
         return _steer_with_voices(
             outputs, self._packer.inputs, self._logs, self._voices, *self._found, *self._rows
         )

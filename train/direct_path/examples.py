@@ -15,6 +15,7 @@ from hearwhere.train.scenes.training import SHORT_CLIPS, STEPS, Robot, Scene, ra
 
 CANDIDATES = 24
 FURTHEST_PAIR = [8, 16]  # of those on either side of the truth
+COMMON_MODE = -2  # the candidate with no delay, in a scene that has such noise
 SCENES_PER_ROOM = 8
 _RIVAL_RADIUS = 0.25  # a vote this close to another talker is neither right nor wrong
 # The bins that can be steered, in the order of the network's output.
@@ -50,7 +51,8 @@ def example(rng: np.random.Generator, scene: Scene) -> np.ndarray:
     front = DirectPathFeatures(scene.mics, grid, 343.0, scene.mode == "keep-steady", candidates)
     packer, fits = Packer(), np.empty((len(_STEERABLE), CANDIDATES), np.float32)
     for samples in steps[:-STEPS]:
-        packer(front(samples), front.stft)
+        front(samples)
+        packer(front)
     clips = {"clip": (range(STEPS),), "short": SHORT_CLIPS}.get(scene.mode, ())
     ends = {clip.start: clip.stop for clip in clips}
     for step, samples in enumerate(steps[-STEPS:]):
@@ -61,7 +63,8 @@ def example(rng: np.random.Generator, scene: Scene) -> np.ndarray:
                 front.study(ahead)
             front.rewind()
             packer.restart()
-        packer(front(samples), front.stft)
+        front(samples)
+        packer(front)
         misfits(front.normalized, front.whitener.steering, _STEERABLE, fits)
         row["cues"][0, step] = np.rint(127 * packer.cues.clip(-1, 1))
         row["heard"][0, step] = np.rint(127 * packer.voice.inputs[:, : voice.HEARD])
@@ -83,7 +86,7 @@ def _candidates(rng: np.random.Generator, grid: Grid, scene: Scene) -> tuple[Flo
     if scene.machine is not None:
         candidates[-1] = grid.coordinates(scene.machine)
     if scene.common:
-        candidates[-2] = 0
+        candidates[COMMON_MODE] = 0
     errors = np.linalg.norm(candidates - truth, axis=1)
     for rival in talkers[1:]:
         from_rival = np.linalg.norm(candidates - rival, axis=1)

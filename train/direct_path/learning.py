@@ -1,5 +1,6 @@
 """Fitting the voice network, and then the weights of the bins."""
 
+import copy
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
@@ -12,7 +13,7 @@ from torch import nn
 from hearwhere.edge.features import voice
 from hearwhere.edge.features.direct_path import FOLD, STEERED_BINS
 from hearwhere.edge.features.packing import SURE_ODDS
-from hearwhere.train.direct_path.loss import direction_loss
+from hearwhere.train.direct_path.loss import direction_loss, forgetting_loss
 from hearwhere.train.direct_path.network import Model
 from hearwhere.train.direct_path.voice_network import VoiceNetwork, voice_loss
 from hearwhere.train.fitting import fast_precision, fit
@@ -20,6 +21,8 @@ from hearwhere.train.muon import Muon
 
 _FACTORS = slice(voice.ANSWERS, 2 * voice.ANSWERS)
 _FRESH_RATE = 0.025
+
+Batch = dict[str, torch.Tensor]  # by field
 
 
 class Lesson(NamedTuple):
@@ -47,18 +50,28 @@ def fit_voices(network: VoiceNetwork, lesson: Lesson, device: torch.device, work
 
 def fit_weights(model: Model, lesson: Lesson, device: torch.device, work: Path) -> None:
     """From shards of `EXAMPLE`. Of the voice network, only its say in the weights changes."""
-    examples, weigher = Examples(lesson.shards, device), Weigher(model)
+    examples, weigher = Examples(lesson.shards, device), Weigher(model.to(device))
+    anchor = (
+        copy.deepcopy(weigher).to(memory_format=torch.channels_last) if lesson.warm_rate else None
+    )  # type: ignore[call-overload]
 
     def loss_at(step: int) -> torch.Tensor:
         batch = examples.draw(np.random.default_rng([lesson.seed, step]), lesson.batch)
         # Only chosen bins get a gradient, so begin with many, and end with the runtime's number.
         narrowing = max(0.0, 1 - step / (0.6 * lesson.steps)) * (not lesson.warm_rate)
-        return weigher.loss(batch, int(STEERED_BINS * 6**narrowing))
+        return weigher.loss(batch, int(STEERED_BINS * 6**narrowing), anchor)
 
-    model.to(device)
     _fit(weigher, loss_at, lesson, device, work / "weights.pt")
     for own, whole in zip(weigher.factors.parameters(), weigher.last_layer, strict=True):
         whole.data[_FACTORS] = own.data.reshape(whole[_FACTORS].shape)
+
+
+class Heard(NamedTuple):
+    """The weight network's cues, and what the voice network made of the same steps."""
+
+    cues: torch.Tensor
+    hidden: torch.Tensor
+    no_voice: torch.Tensor
 
 
 class Weigher(nn.Module):
@@ -72,20 +85,34 @@ class Weigher(nn.Module):
         for own, whole in zip(self.factors.parameters(), self.last_layer, strict=True):
             own.data = whole.data[_FACTORS].reshape(own.shape).clone()
 
-    def loss(self, batch: dict[str, torch.Tensor], bins: int = STEERED_BINS) -> torch.Tensor:
+    def loss(
+        self, batch: Batch, bins: int = STEERED_BINS, anchor: "Weigher | None" = None
+    ) -> torch.Tensor:
         """For a batch of `EXAMPLE`, of which `bins` are steered in each step."""
+        heard = self.hear(batch)
+        logs = self.logs(heard)
         truth = (batch[name] for name in ("misfits", "errors", "audible", "fresh"))
-        return direction_loss(self.logs(batch), *truth, bins=bins)
+        loss = direction_loss(logs, *truth, bins=bins)
+        if anchor is None:
+            return loss
+        with torch.no_grad():
+            earlier = anchor.logs(heard)
+        voiced = (1 - heard.no_voice).expand(-1, FOLD, -1, -1).flatten(1)
+        return loss + forgetting_loss(logs, earlier, voiced, batch, bins)
 
-    def logs(self, batch: dict[str, torch.Tensor]) -> torch.Tensor:
-        """(scene x step, weight/sharpness, bin), as `packing.unpack` gives them."""
+    def hear(self, batch: Batch) -> Heard:
+        """The part of the work that is not trained."""
         cues = (batch["cues"].flatten(0, 1) / 127).contiguous(memory_format=torch.channels_last)
-        with fast_precision(cues.device):
-            with torch.no_grad():
-                run = self._run_voices(batch["heard"] / 127, batch["fresh"])
-            weights, sharpness, if_no_voice = self.network(cues).float().split(FOLD, dim=1)
-        no_voice = (0.5 - _by_bin(run.outputs[..., : voice.ANSWERS]) / (2 * SURE_ODDS)).clamp(0, 1)
-        weights = weights + _by_bin(self.factors(run.hidden)) + no_voice * if_no_voice
+        with fast_precision(cues.device), torch.no_grad():
+            run = self._run_voices(batch["heard"] / 127, batch["fresh"])
+        odds = _by_bin(run.outputs[..., : voice.ANSWERS])
+        return Heard(cues, run.hidden, (0.5 - odds / (2 * SURE_ODDS)).clamp(0, 1))
+
+    def logs(self, heard: Heard) -> torch.Tensor:
+        """(scene x step, weight/sharpness, bin), as `packing.unpack` gives them."""
+        with fast_precision(heard.cues.device):
+            weights, sharpness, if_no_voice = self.network(heard.cues).float().split(FOLD, dim=1)
+        weights = weights + _by_bin(self.factors(heard.hidden)) + heard.no_voice * if_no_voice
         return torch.stack([weights.flatten(1), sharpness.flatten(1)], dim=1)
 
 
@@ -125,7 +152,7 @@ class Examples:
         self._places = [
             (s, row) for s, shard in enumerate(self._shards) for row in range(len(shard))
         ]
-        self._resident: dict[str, torch.Tensor] = {}
+        self._resident: Batch = {}
         size = sum(shard.nbytes for shard in self._shards)
         if device.type == "cuda" and size < 0.7 * torch.cuda.mem_get_info()[0]:
             first = 0
@@ -138,7 +165,7 @@ class Examples:
                     self._resident[name][first : first + len(shard)] = values
                 first += len(shard)
 
-    def draw(self, rng: np.random.Generator, count: int) -> dict[str, torch.Tensor]:
+    def draw(self, rng: np.random.Generator, count: int) -> Batch:
         """A batch, by field."""
         picks = rng.integers(len(self._places), size=count)
         if self._resident:
@@ -147,6 +174,6 @@ class Examples:
         places = (self._places[pick] for pick in picks)
         return self._tensors(np.stack([self._shards[shard][row] for shard, row in places]))
 
-    def _tensors(self, rows: np.ndarray) -> dict[str, torch.Tensor]:
+    def _tensors(self, rows: np.ndarray) -> Batch:
         names = rows.dtype.names or ()
         return {name: torch.from_numpy(rows[name].copy()).to(self._device) for name in names}

@@ -4,10 +4,12 @@ import torch
 from torch import nn
 
 from hearwhere.edge.methods.direct_path import LEAST_LOG_WEIGHT
-from hearwhere.train.direct_path.examples import CANDIDATES, FURTHEST_PAIR
+from hearwhere.train.direct_path.examples import CANDIDATES, COMMON_MODE, FURTHEST_PAIR
 
 # Steps pooled, and the weight of their error: in a whole scene, and in a row of short clips.
 _WINDOWS = ((4, 2.0, 9.0), (16, 5.0, 0.0))
+_ANCHORING = 0.4
+_FITTING = 100  # a misfit of 0.15, as examples store it
 _WORST_ERROR, _SPIKE_BINS = 0.5, 2
 _RANGES = ((-12.0, 4.0), (0.0, 5.0))  # of the two outputs; INT8 needs them bounded
 
@@ -38,7 +40,7 @@ def direction_loss(
     excluded = nn.functional.pad(excluded, (0, 1))
     errors = nn.functional.pad(errors, (0, 1), value=_WORST_ERROR).clamp(0, _WORST_ERROR)
     for window, if_whole, if_short in _WINDOWS:
-        weight = audible * torch.where(fresh.sum(dim=1) > 1, if_short, if_whole)
+        weight = audible * torch.where(_is_short(fresh), if_short, if_whole)
         pooled = scores.reshape(scenes, -1, window, CANDIDATES).sum(dim=2)
         spike = spikes.reshape(*pooled.shape[:2], -1).topk(_SPIKE_BINS).values.sum(-1, True)
         stray = pooled[..., FURTHEST_PAIR].mean(-1, keepdim=True) + spike
@@ -55,3 +57,34 @@ def direction_loss(
     for output, (low, high) in enumerate(_RANGES):
         loss = loss + 0.1 * (logs[:, output] - logs[:, output].clamp(low, high)).square().mean()
     return loss
+
+
+def forgetting_loss(
+    logs: torch.Tensor,
+    earlier: torch.Tensor,
+    voiced: torch.Tensor,
+    batch: dict[str, torch.Tensor],
+    bins: int,
+) -> torch.Tensor:
+    """How far heavy bins have strayed from an `earlier` model's outputs, where those were sound.
+
+    A brief training would lose the precision that a long one gained. So voices, and bins that
+    point at a source, are held. Other bins are left free, and so are short clips.
+    """
+    heavy = torch.maximum(logs[:, 0], earlier[:, 0]).detach().topk(bins, sorted=False)
+    fits, steps = batch["misfits"].flatten(0, 1), batch["fresh"].shape[1]
+    truth, common = (fits[..., n].gather(1, heavy.indices) for n in (0, COMMON_MODE))
+    audible, short = (
+        flags.repeat_interleave(steps)[:, None]
+        for flags in (batch["audible"], _is_short(batch["fresh"]))
+    )
+    held = torch.where(
+        audible & (truth < common.clamp(max=_FITTING)), 1, voiced.gather(1, heavy.indices)
+    )
+    counts = heavy.values.clamp(max=0).exp() * held * ~short
+    strayed = (logs - earlier).square().sum(dim=1).gather(1, heavy.indices)
+    return _ANCHORING * (counts * strayed).sum() / (counts.sum() + 1)
+
+
+def _is_short(fresh: torch.Tensor) -> torch.Tensor:
+    return fresh.sum(dim=1) > 1

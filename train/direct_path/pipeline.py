@@ -44,11 +44,11 @@ class Recipe:
 
 PRESETS = {
     "tiny": Recipe(3, 40, 4, 16, 10, 4, error_rooms=16, evaluation_scale=0.005),
-    "brief": Recipe(800, 2400, 8, 12_000, 7000, 16, error_rooms=700, evaluation_scale=0.25),
-    "small": Recipe(1500, 20_000, 16, 40_000, 20_000, 16, error_rooms=1000, evaluation_scale=0.25),
+    "brief": Recipe(1200, 2000, 12, 20_000, 8000, 24, error_rooms=1000, evaluation_scale=0.25),
+    "small": Recipe(1500, 20_000, 16, 40_000, 20_000, 24, error_rooms=1000, evaluation_scale=0.25),
     "full": Recipe(7000, 20_000, 96, 200_000, 20_000, 128, error_rooms=2000, evaluation_scale=1),
 }
-VOICES_WARM_RATE, WEIGHTS_WARM_RATE = 0.015, 0.002
+VOICES_WARM_RATE, WEIGHTS_WARM_RATE = 0.015, 0.004
 
 
 @dataclass(frozen=True)

@@ -51,8 +51,8 @@ def voice(rng: np.random.Generator, count: int, recordings: Recordings) -> Float
 
 def non_voice(rng: np.random.Generator, count: int, recordings: Recordings) -> Floats:
     """Music, an animal, impacts, an alarm or a machine."""
-    makers = (music, animal, impacts, alarm, restless_machine)
-    make = makers[rng.choice(len(makers), p=[0.36, 0.23, 0.16, 0.08, 0.17])]
+    makers = (music, animal, impacts, alarm, pulses, restless_machine)
+    make = makers[rng.choice(len(makers), p=[0.38, 0.26, 0.14, 0.06, 0.03, 0.13])]
     return colour(rng, make(rng, count, recordings), rng.normal(0.5, 1.5), 2.5)
 
 
