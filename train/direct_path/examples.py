@@ -30,6 +30,8 @@ EXAMPLE = np.dtype(
         ("misfits", np.uint8, (STEPS, len(_STEERABLE), CANDIDATES)),  # square root, times 255
         ("errors", np.float32, (CANDIDATES,)),  # from the truth; negative where excluded
         ("audible", np.bool_, ()),
+        ("common", np.bool_, ()),  # some noise reaches all channels at once
+        ("novel", np.bool_, ()),  # an earlier model is not to be imitated in it
     ]
 )
 
@@ -47,7 +49,8 @@ def example(rng: np.random.Generator, scene: Scene) -> np.ndarray:
     """One row: the inputs, and how each bin fits the true direction (first) and wrong ones."""
     row, grid, steps = np.zeros(1, EXAMPLE), direction_grid(scene.mics), scene.steps()
     candidates, row["errors"] = _candidates(rng, grid, scene)
-    row["audible"] = len(scene.sources) > 0
+    row["audible"], row["common"] = len(scene.sources) > 0, scene.common
+    row["novel"] = scene.common or scene.on_robot
     front = DirectPathFeatures(scene.mics, grid, 343.0, scene.mode == "keep-steady", candidates)
     packer, fits = Packer(), np.empty((len(_STEERABLE), CANDIDATES), np.float32)
     for samples in steps[:-STEPS]:

@@ -13,7 +13,12 @@ from torch import nn
 from hearwhere.edge.features import voice
 from hearwhere.edge.features.direct_path import FOLD, STEERED_BINS
 from hearwhere.edge.features.packing import SURE_ODDS
-from hearwhere.train.direct_path.loss import direction_loss, forgetting_loss
+from hearwhere.train.direct_path.loss import (
+    Batch,
+    common_mode_loss,
+    direction_loss,
+    forgetting_loss,
+)
 from hearwhere.train.direct_path.network import Model
 from hearwhere.train.direct_path.voice_network import VoiceNetwork, voice_loss
 from hearwhere.train.fitting import fast_precision, fit
@@ -21,8 +26,6 @@ from hearwhere.train.muon import Muon
 
 _FACTORS = slice(voice.ANSWERS, 2 * voice.ANSWERS)
 _FRESH_RATE = 0.025
-
-Batch = dict[str, torch.Tensor]  # by field
 
 
 class Lesson(NamedTuple):
@@ -92,12 +95,12 @@ class Weigher(nn.Module):
         heard = self.hear(batch)
         logs = self.logs(heard)
         truth = (batch[name] for name in ("misfits", "errors", "audible", "fresh"))
-        loss = direction_loss(logs, *truth, bins=bins)
+        voiced = (1 - heard.no_voice).expand(-1, FOLD, -1, -1).flatten(1)
+        loss = direction_loss(logs, *truth, bins=bins) + common_mode_loss(logs, voiced, batch, bins)
         if anchor is None:
             return loss
         with torch.no_grad():
             earlier = anchor.logs(heard)
-        voiced = (1 - heard.no_voice).expand(-1, FOLD, -1, -1).flatten(1)
         return loss + forgetting_loss(logs, earlier, voiced, batch, bins)
 
     def hear(self, batch: Batch) -> Heard:

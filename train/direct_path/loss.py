@@ -5,11 +5,15 @@ from torch import nn
 
 from hearwhere.edge.methods.direct_path import LEAST_LOG_WEIGHT
 from hearwhere.train.direct_path.examples import CANDIDATES, COMMON_MODE, FURTHEST_PAIR
+from hearwhere.train.scenes.training import STEPS
+
+Batch = dict[str, torch.Tensor]  # by field
 
 # Steps pooled, and the weight of their error: in a whole scene, and in a row of short clips.
 _WINDOWS = ((4, 2.0, 9.0), (16, 5.0, 0.0))
-_ANCHORING = 0.4
-_FITTING = 100  # a misfit of 0.15, as examples store it
+_ANCHORING, _SILENCING = 3.0, 3.0
+_BROADSIDE = 0.1  # a source this near the common mode cannot be told from it by direction
+_FITTING = 114  # a misfit of 0.2, as examples store it
 _WORST_ERROR, _SPIKE_BINS = 0.5, 2
 _RANGES = ((-12.0, 4.0), (0.0, 5.0))  # of the two outputs; INT8 needs them bounded
 
@@ -59,31 +63,43 @@ def direction_loss(
     return loss
 
 
-def forgetting_loss(
-    logs: torch.Tensor,
-    earlier: torch.Tensor,
-    voiced: torch.Tensor,
-    batch: dict[str, torch.Tensor],
-    bins: int,
+def common_mode_loss(
+    logs: torch.Tensor, voiced: torch.Tensor, batch: Batch, bins: int
 ) -> torch.Tensor:
-    """How far heavy bins have strayed from an `earlier` model's outputs, where those were sound.
+    """Bins of noise that reached all channels at once should be too light to be steered."""
+    log_weights, chosen = logs[:, 0].topk(bins, sorted=False)
+    truth, common = _fits(batch, chosen)
+    apart = (batch["errors"][:, COMMON_MODE].abs() > _BROADSIDE) | ~batch["audible"]
+    noise = (common < _FITTING) & ((common < truth) | ~_by_step(batch["audible"]))
+    noise = noise * _by_step(batch["common"] & apart) * (1 - voiced.gather(1, chosen))
+    return _SILENCING * (noise * (log_weights - LEAST_LOG_WEIGHT + 1).relu()).mean()
 
-    A brief training would lose the precision that a long one gained. So voices, and bins that
-    point at a source, are held. Other bins are left free, and so are short clips.
+
+def forgetting_loss(
+    logs: torch.Tensor, earlier: torch.Tensor, voiced: torch.Tensor, batch: Batch, bins: int
+) -> torch.Tensor:
+    """How far heavy bins have strayed from an `earlier` model's outputs.
+
+    A brief training would lose the precision that a long one gained. In novel scenes only voices
+    and bins that point at a source are held, and short clips are left free.
     """
     heavy = torch.maximum(logs[:, 0], earlier[:, 0]).detach().topk(bins, sorted=False)
-    fits, steps = batch["misfits"].flatten(0, 1), batch["fresh"].shape[1]
-    truth, common = (fits[..., n].gather(1, heavy.indices) for n in (0, COMMON_MODE))
-    audible, short = (
-        flags.repeat_interleave(steps)[:, None]
-        for flags in (batch["audible"], _is_short(batch["fresh"]))
-    )
-    held = torch.where(
-        audible & (truth < common.clamp(max=_FITTING)), 1, voiced.gather(1, heavy.indices)
-    )
-    counts = heavy.values.clamp(max=0).exp() * held * ~short
+    truth, common = _fits(batch, heavy.indices)
+    on_source = _by_step(batch["audible"]) & (truth < common.clamp(max=_FITTING))
+    held = 0.2 * torch.where(on_source, 1, voiced.gather(1, heavy.indices))
+    held = torch.where(_by_step(batch["novel"]), held, 1) * ~_by_step(_is_short(batch["fresh"]))
+    counts = (heavy.values.clamp(max=0) / 2).exp()
     strayed = (logs - earlier).square().sum(dim=1).gather(1, heavy.indices)
-    return _ANCHORING * (counts * strayed).sum() / (counts.sum() + 1)
+    return _ANCHORING * (counts * held * strayed).sum() / (counts.sum() + 1)
+
+
+def _fits(batch: Batch, chosen: torch.Tensor) -> list[torch.Tensor]:
+    """The chosen bins' misfits to the truth, and to the common mode."""
+    return [batch["misfits"].flatten(0, 1)[..., n].gather(1, chosen) for n in (0, COMMON_MODE)]
+
+
+def _by_step(flags: torch.Tensor) -> torch.Tensor:
+    return flags.repeat_interleave(STEPS)[:, None]
 
 
 def _is_short(fresh: torch.Tensor) -> torch.Tensor:

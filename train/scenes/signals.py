@@ -132,10 +132,10 @@ def rattling(rng: np.random.Generator, steady: Floats) -> Floats:
 
 def common_noise(rng: np.random.Generator, count: int, recordings: Recordings) -> Floats:
     """What reaches all channels by wire or through the board: thumps, clicks, hum or hiss."""
-    kind = rng.choice(4, p=[0.3, 0.2, 0.25, 0.25])
+    kind = rng.choice(4, p=[0.5, 0.2, 0.15, 0.15])
     if kind == 0:
         low_pass = butter(
-            2, np.exp(rng.uniform(np.log(200), np.log(3000))), fs=RATE_HZ, output="sos"
+            2, np.exp(rng.uniform(np.log(200), np.log(7500))), fs=RATE_HZ, output="sos"
         )
         return unit(sosfilt(low_pass, impacts(rng, count, recordings)))
     if kind == 1:

@@ -33,6 +33,7 @@ class Scene:
     machine: Floats | None  # (3,): what should not
     mode: Mode
     common: bool = False  # some noise reaches all channels at once
+    on_robot: bool = False  # it holds a real robot's noise
 
     def steps(self) -> Floats:
         """The audio as (step, mic, sample)."""
@@ -115,11 +116,12 @@ def _scene(
     if rng.random() < 0.3:
         audio += sounds.diffuse_noise(rng, setting.true_mics, total) * gain(-rng.uniform(0, 30))
     audio = mismatch(rng, audio, setting.severity)[:, -kept:]
-    common = rng.random() < fewer * (0.16 if talkers else 0.45)
+    common = rng.random() < fewer * (0.25 if talkers else 0.6)
     if common:
         gains = 1 + rng.choice([0, 0.02, 0.08]) * rng.standard_normal((len(audio), 1))
-        audio += gains * signals.common_noise(rng, kept, recordings) * gain(rng.uniform(-20, 6))
-    if setting.robot is not None and mode != "keep-steady" and rng.random() < 0.7:
+        audio += gains * signals.common_noise(rng, kept, recordings) * gain(rng.uniform(-18, 10))
+    on_robot = setting.robot is not None and mode != "keep-steady" and rng.random() < 0.7
+    if setting.robot is not None and on_robot:
         audio += setting.robot.excerpt(rng, kept) * gain(rng.uniform(-15, 5))
     return Scene(
         mics=setting.mics,
@@ -129,6 +131,7 @@ def _scene(
         machine=setting.places[2] if has_machine else None,
         mode=mode,
         common=common,
+        on_robot=on_robot,
     )
 
 
