@@ -10,6 +10,7 @@ import numpy as np
 
 from hearwhere.edge.conventions import Floats, Ints
 from hearwhere.edge.features import direct_path, voice
+from hearwhere.edge.features.cues import OVER_FLOOR
 from hearwhere.edge.features.direct_path import BINS, FOLD, FRAMES, HOP, DirectPathFeatures
 from hearwhere.edge.features.steering import EDGE_BINS
 from hearwhere.edge.features.voice import ANSWERS, BINS_A_BAND, ROWS
@@ -27,6 +28,9 @@ COMMON_CUES = 2
 SURE_ODDS = 3.0  # the log odds from which a bin is weighed as a voice, or as none
 
 _COMMON_DECAY = np.float32(0.5)  # each step
+# A bin that is no voice loses its weight as the channels' differences fall from a tenth of what
+# echoes alone would give, to a fortieth. These are fourth roots, as in `_sameness`.
+_ROOM_HEARD, _NO_ROOM, _MUTED = np.float32(0.1**0.25), np.float32(0.025**0.25), np.float32(8)
 _TINY, _ONE = np.float32(1e-30), np.float32(1)
 
 
@@ -118,21 +122,52 @@ def _sameness(power: np.float32, differences: np.float32) -> np.float32:
     )
 
 
+def diffuse_sameness(mics: Floats, wavenumbers: Floats) -> Floats:
+    """What `_common_mode` would give each inner bin in a diffuse field, were it not clipped."""
+    spacings = np.linalg.norm(mics - np.roll(mics, 1, axis=0), axis=1)
+    coherence = np.sinc(np.outer(wavenumbers[EDGE_BINS:-EDGE_BINS], spacings) / np.pi).mean(axis=1)
+    return np.asarray(1 - (8 * (1 - coherence)) ** 0.25, np.float32)
+
+
 @kernel
-def unpack(outputs: Floats, inputs: Floats, logs: Floats) -> None:
-    """Fill `logs` (1, weight/sharpness, frame, bin), and the memory in the next step's `inputs`."""
+def _muting(cues: Floats, diffuse: Floats) -> Floats:
+    """What each bin's log weight loses, unless it is a voice, for having come through no room."""
+    muting, zero = np.empty(INNER_BINS, np.float32), np.float32(0)
+    risen = muted = zero
+    for k in range(INNER_BINS):
+        room = (_ONE - cues[-1, 0, k]) / (_ONE - diffuse[k])
+        muting[k] = min(max((_ROOM_HEARD - room) / (_ROOM_HEARD - _NO_ROOM), zero), _ONE)
+        rise = zero
+        for row in range(ROWS):
+            rise = max(rise, cues[(OVER_FLOOR + 1) * FOLD - 1, row, k])
+        risen, muted = risen + rise * rise, muted + rise * rise * muting[k]
+    # In a thump's faint bins the microphones' hiss passes for a room, so they follow the rest.
+    everywhere = min(np.float32(3) * muted / (risen + _ONE) - np.float32(0.75), _ONE)
+    for k in range(INNER_BINS):
+        muting[k] = _MUTED * max(muting[k], everywhere)
+    return muting
+
+
+@kernel
+def unpack(outputs: Floats, inputs: Floats, diffuse: Floats, logs: Floats) -> None:
+    """Fill `logs` (1, weight/sharpness, frame, bin), and the memory in the next step's `inputs`.
+
+    `diffuse` is the array's `diffuse_sameness`.
+    """
     folded = outputs[0, :LOGS_SIZE].reshape(LOGS_SHAPE)
     answers = outputs[0, LOGS_SIZE:].reshape(voice.OUTPUT_SHAPE)
     factors, odds = np.empty(INNER_BINS, np.float32), np.empty(INNER_BINS, np.float32)
-    half = np.float32(0.5)
+    muting = _muting(inputs[0, :CUES_SIZE].reshape(CUES_SHAPE), diffuse)
+    zero, half = np.float32(0), np.float32(0.5)
     for row in range(ROWS):
         for band in range(voice.BANDS):
             for own in range(BINS_A_BAND):
                 k, answer = band * BINS_A_BAND + own, row * BINS_A_BAND + own
                 odds[k], factors[k] = answers[band, answer], answers[band, ANSWERS + answer]
         for k in range(INNER_BINS):
-            no_voice = min(max(half - odds[k] * np.float32(0.5 / SURE_ODDS), half - half), _ONE)
-            factors[k] += no_voice * folded[2 * FOLD, row, k]
+            no_voice = min(max(half - odds[k] * np.float32(0.5 / SURE_ODDS), zero), _ONE)
+            muted = max(no_voice + no_voice - _ONE, zero) * muting[k]
+            factors[k] += no_voice * folded[2 * FOLD, row, k] - muted
         for frame in range(FOLD):
             weights = logs[0, 0, row * FOLD + frame, EDGE_BINS:]
             sharpness = logs[0, 1, row * FOLD + frame, EDGE_BINS:]

@@ -108,6 +108,8 @@ class VoicedBins(WeightedBins):
         self._voices: Floats = np.empty(STEERED_BINS, np.float32)
         self._logs = np.zeros((1, 2, FRAMES, BINS), np.float32)
         super().__init__(subarray, speed_of_sound, network)
+        diffuse = packing.diffuse_sameness(subarray.mics, self._front.wavenumbers)
+        self._unpacking = self._packer.inputs, diffuse, self._logs, self._voices
 
     def restart(self) -> None:
         """See `Estimator`."""
@@ -116,9 +118,7 @@ class VoicedBins(WeightedBins):
 
     def _fill_rows(self) -> int:
         outputs = self._weigh(self._packer(self._front))
-        return _steer_with_voices(
-            outputs, self._packer.inputs, self._logs, self._voices, *self._found, *self._rows
-        )
+        return _steer_with_voices(outputs, *self._unpacking, *self._found, *self._rows)
 
 
 @kernel
@@ -145,6 +145,7 @@ def _steer(
 def _steer_with_voices(
     outputs: Floats,
     inputs: Floats,
+    diffuse: Floats,
     logs: Floats,
     voices: Floats,
     loudness: Floats,
@@ -156,7 +157,7 @@ def _steer_with_voices(
     times: Ints,
     spectra: Complexes,
 ) -> int:
-    packing.unpack(outputs, inputs, logs)
+    packing.unpack(outputs, inputs, diffuse, logs)
     count = _steer(logs, loudness, normalized, stft, vectors, scores, bands, times, spectra)
     packing.voice_chances(outputs, bands, times, count, voices)
     return count
