@@ -1,27 +1,44 @@
 """Sound in free space, from first principles, so that tests do not lean on the simulator."""
 
+import functools
+import io
+import subprocess
+
 import numpy as np
 import soundfile
+import soxr
 import tomli_w
 
 from hearwhere.edge.rig.load import build_rig, rotation
 
 RATE = 16_000
+VOICES = ("en-us", "en-us+f2", "en-gb+m3", "en-gb+f4")
 LINE = {"ula": {"count": 4, "spacing": 0.04}}
 SQUARE = {"mics": [[-0.032, 0, 0], [0, -0.032, 0], [0.032, 0, 0], [0, 0.032, 0]]}
 
 
+@functools.cache
+def _vowels(voice, rate):
+    """The starts of a sentence's vowels, 0.14 s of each, with the treble lifted."""
+    words = "Daddy bought a bigger dog today, but did Debbie get a good bag, and go to bed by day?"
+    wav = subprocess.run(["espeak-ng", "-v", voice, "--stdout", words], capture_output=True).stdout
+    sound, own_rate = soundfile.read(io.BytesIO(wav))
+    span = own_rate // 100
+    loud = np.convolve(sound**2, np.ones(span) / span, "same") > 0.25 * sound.var()
+    starts = [n for n in np.flatnonzero(loud[1:] & ~loud[:-1]) if loud[n:][: 8 * span].mean() > 0.9]
+    bright = np.append(sound[1:] - 0.75 * sound[:-1], np.zeros(15 * span))
+    return [soxr.resample(bright[n:][: 15 * span], own_rate, rate) for n in starts]
+
+
 def syllables(seconds, seed=0, rate=RATE, spans=None):
-    """Bursts of voiced sound, about five a second, within `spans` of time."""
-    rng = np.random.default_rng(seed)
+    """Bursts of a voice, about five a second, within `spans` of time."""
+    rng, vowels = np.random.default_rng(seed), _vowels(VOICES[seed % len(VOICES)], rate)
     signal = np.zeros(round(seconds * rate))
     start = 0.1
     while start < seconds:
         time = np.arange(int(rng.uniform(0.08, 0.14) * rate)) / rate
-        pitch = rng.uniform(100, 220)
-        orders = np.arange(1, int(7000 / pitch))[:, None]
-        voice = (np.cos(2 * np.pi * pitch * orders * time) / orders**0.7).sum(axis=0)
-        burst = (voice + 0.3 * rng.standard_normal(len(time))) * np.exp(-time / 0.05)
+        vowel = vowels[int(rng.uniform(0, len(vowels)))][: len(time)]
+        burst = (vowel / vowel.std() + 0.03 * rng.standard_normal(len(time))) * np.exp(-time / 0.08)
         burst *= np.minimum(1, np.minimum(time, time[::-1]) / 0.004)
         if spans is None or any(begin <= start < end for begin, end in spans):
             piece = signal[int(start * rate) :][: len(burst)]
