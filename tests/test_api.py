@@ -18,6 +18,7 @@ from physics import LINE, SQUARE, angular_distance, save_audio, save_rig
 
 from hearwhere.edge.api import Hearing, InputError
 from hearwhere.edge.rig.load import build_rig
+from hearwhere.train.scenes.demo import speak
 
 RIG = {"array": [{**LINE, "device": "mic"}]}
 EXAMPLES = re.findall(
@@ -122,11 +123,12 @@ def test_the_client_example(plug_in, tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize("array", [LINE, SQUARE])
 def test_the_example_robot_turns_to_whoever_speaks(tmp_path, monkeypatch, capsys, array):
     save_rig(tmp_path, {"array": [array]})
+    save_audio(tmp_path, 0.3 * speak("en-us", "Hey robot, over here!"), "call.wav")
     monkeypatch.chdir(tmp_path)
     exec(example("yaw_deg +="), {})
     headings = [float(text.split()[-1]) for text in capsys.readouterr().out.splitlines()]
     assert (
         len(headings) == 2
         and angular_distance(headings[0], 60) < 4
-        and angular_distance(headings[1], -150) < 4
+        and angular_distance(headings[1], -140) < 4
     )

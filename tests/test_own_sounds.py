@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 from commands import follow
-from physics import RATE, SQUARE, angular_distance, at, hiss, record
+from physics import RATE, SQUARE, angular_distance, at, hiss, moving, record
+
+from hearwhere.edge.rig.load import build_rig, rotation
 
 BOARD = {"array": [SQUARE]}
 WITH_PLAYBACK = {"array": [{**SQUARE, "channels": [0, 1, 2, 3], "playback_channel": 4}]}
@@ -86,3 +88,15 @@ def test_a_loud_distorting_loudspeaker_is_no_source_however_late_its_channel(spe
 
 def test_a_muted_loudspeaker_hides_nobody(speech):
     assert share_at(with_loudspeaker(speech, 0, level=0), 40, 3, 5) > 0.95
+
+
+def test_a_noise_in_the_room_is_not_learnt_by_a_robot_that_turns_to_it():
+    mics, time = build_rig(BOARD).mics, np.arange(8 * RATE) / RATE
+    noise = hiss(time.shape, 0.03) * np.exp(-(time % 0.1) / 0.015)
+
+    def yaw_deg(t):
+        return min(60 * t, 70)
+
+    audio = moving(noise, lambda t: at(70), lambda t: mics @ rotation(yaw_deg(t)).T)
+    poses = [(t, 0, 0, yaw_deg(t)) for t in np.arange(0, 8.2, 0.05)]
+    assert share_at(follow(BOARD, audio, poses), 70, 1) > 0.95

@@ -89,7 +89,12 @@ def _place_for(places: Records, peak: Record, sensor: Floats) -> int:
 @kernel
 def is_clutter(track: Record, places: Records, sensors: Floats) -> bool:
     """Whether a track is no voice, and is or was at a learnt place for most of its subarrays."""
-    if not track.voice < _VOICE_LOG_ODDS:
+    if track.silence == 0 and abs(track.turned) > _RADIUS and not track.clutter:
+        for subarray in range(len(sensors)):
+            first, now = track.first_doas[subarray], track.estimates[subarray]
+            moved = motion.squared_distance(first, now, sensors[subarray]) > _RADIUS**2
+            track.in_room |= moved and sees(track, subarray)
+    if track.in_room or not track.voice < _VOICE_LOG_ODDS:
         return False
     # Someone who has been heard to speak is not dropped for a doubtful word or two.
     if track.clutter or (track.spoke and track.voice > -_VOICE_LOG_ODDS):

@@ -284,6 +284,8 @@ def start_filter(
     motion.start(track.filters[subarray], peak, parameters)
     motion.estimate(track.filters[subarray], sensors[subarray], track.estimates[subarray])
     track.visibility[subarray], track.has_places = visibility, False
+    for axis in range(3):
+        track.first_doas[subarray, axis] = peak.point[axis]
     track.noise[subarray, 0], track.noise[subarray, 1] = peak.sigma, peak.sigma**-2
 
 
@@ -304,6 +306,7 @@ def bear(
     track.voice = track.power = track.watched = 0
     track.restlessness = 1
     track.hidden = track.settled = track.talked_over = track.spoke = track.clutter = False
+    track.in_room, track.turned = False, 0
     track.visibility[:], track.ranks[:], track.fixed_from[:] = 0, -1, 0
     source, echo, total = untracked(lead_peak, company, parameters)
     false = total - source - echo

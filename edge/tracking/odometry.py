@@ -8,7 +8,7 @@ from hearwhere.edge.fusion.pose import Motion
 from hearwhere.edge.fusion.posterior import sample_posterior
 from hearwhere.edge.jit import kernel
 from hearwhere.edge.tracking import motion
-from hearwhere.edge.tracking.track import PLACES, measurements_of
+from hearwhere.edge.tracking.track import PLACES, is_active, measurements_of
 
 _TIMING_ERROR = 0.4  # of each step's change of DOA, for poses that are early or late
 _REPEATED_STEPS = 6  # a wrong side or range errs the same way step after step
@@ -34,6 +34,7 @@ def carry(
     """Move each track's places, and its DOAs with them."""
     cos, sin, equal = np.cos(moved[0]), np.sin(moved[0]), np.full(PLACES, 1 / PLACES)
     for track in tracks:
+        track.turned += moved[0] * is_active(track)
         if not track.has_places:
             places, weights, _ = sample_posterior(
                 measurements_of(track, sensors, parameters), prior

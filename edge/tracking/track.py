@@ -35,10 +35,12 @@ TRACK = np.dtype(
         ("settled", "?"),  # it is held, and its motion is decided
         ("spoke", "?"),  # it has surely been a voice
         ("clutter", "?"),  # it is a noise that the clutter map knows
+        ("in_room", "?"),  # its DOA has changed as the rig turned, so it is not on the rig
         ("has_places", "?"),
         ("hypotheses", "f8", HYPOTHESES),
         ("restlessness", "f8"),  # the share of its recent sound in which it moved
         ("watched", "i8"),  # steps of sound that this rests on
+        ("turned", "f8"),  # by the rig, while it was active
         ("voice", "f8"),  # log odds, or NaN if the method cannot tell
         ("power", "f8"),  # its mean square at the microphones, when it was last heard
         ("heard", "i8"),  # steps, since it was last held
@@ -48,6 +50,7 @@ TRACK = np.dtype(
         ("noise", "f8", (MAX_SUBARRAYS, 2)),  # its recent peaks' usual deviation, and their weight
         ("estimates", "f8", (MAX_SUBARRAYS, motion.COLUMNS)),
         ("filters", "f8", (MAX_SUBARRAYS, motion.MODELS, motion.COLUMNS)),
+        ("first_doas", "f8", (MAX_SUBARRAYS, 3)),
         ("fixed_from", "f8", (MAX_SUBARRAYS, 4)),  # the DOA and deviation of the last fix, or zeros
         ("places", "f8", (3, PLACES)),  # equally likely ones, for when the rig moves
     ],
