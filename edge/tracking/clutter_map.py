@@ -16,7 +16,7 @@ from hearwhere.edge.tracking.track import sees
 
 _PLACES = 12
 _RADIUS = 0.25  # in direction cosines
-_LEARNT, _MOST = 1.6, 8.0  # seconds of unbroken noise
+_LEARNT, _MOST = 2.2, 8.0  # seconds of unbroken noise
 _WEIGHT_KEPT, _DUTY_RATE = np.exp(-STEP_S / 120), STEP_S / 0.6
 # A sound counts in so far as it is broad in frequency, and has a peak in most steps.
 _BROAD_BANDS, _SPARSE_DUTY, _UNBROKEN_DUTY = (4.5, 8.0), 0.25, 0.7

@@ -16,7 +16,7 @@ from hearwhere.edge.tracking.track import NOTHING, TRACK, characterize, existenc
 
 HELD_STEPS = round(jipda.HELD_S / STEP_S)
 REMEMBERED_STEPS = round(61.0 / STEP_S)
-_TENTATIVE_STEPS = _OVERLAP_STEPS = round(1.0 / STEP_S)
+_TENTATIVE_STEPS, _OVERLAP_STEPS = round(1.0 / STEP_S), round(2.0 / STEP_S)
 _MAX_LIVE, _MAX_REMEMBERED = 20, 32
 _GATE = 4.0  # two deviations, squared
 _LEAST_EXISTENCE = 0.25
