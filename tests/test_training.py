@@ -1,5 +1,7 @@
 """`edge-train`: scenes, fitting, export and the one command."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -137,6 +139,19 @@ def test_one_command_makes_a_model_that_the_daemon_runs(speech_folder, tmp_path)
         "locate", save_rig(tmp_path, tables), clip, "--model", tmp_path / "direct-path.onnx"
     )
     assert angular_distance(found["sources"][0]["azimuth_deg"], 10) < 5
+
+
+def test_a_model_of_0_2_0_is_a_starting_point():
+    old = Path(__file__).parent / "stored/0.2.0/direct-path.onnx"
+    model, planes = Model(), np.random.default_rng(0).uniform(-1, 1, (1, 10, 16, 64))
+    assert not model.start_from(old)
+    planes[0, 9].reshape(4, 4, 64)[:, 2:] = 0  # as that release left them
+    expected = open_backend(read_model(old), "onnxruntime").infer(np.float32(planes))
+    folded = (
+        torch.tensor(planes).float().reshape(10, 4, 4, 64).transpose(1, 2).reshape(1, 40, 4, 64)
+    )
+    found = model.weights(folded)[0, :8].reshape(2, 4, 4, 64).transpose(1, 2).detach().numpy()
+    assert np.corrcoef(found.ravel(), expected.ravel())[0, 1] > 0.95
 
 
 def test_a_bad_speech_folder_is_refused_before_training(tmp_path):

@@ -54,9 +54,7 @@ def fit_voices(network: VoiceNetwork, lesson: Lesson, device: torch.device, work
 def fit_weights(model: Model, lesson: Lesson, device: torch.device, work: Path) -> None:
     """From shards of `EXAMPLE`. Of the voice network, only its say in the weights changes."""
     examples, weigher = Examples(lesson.shards, device), Weigher(model.to(device))
-    anchor = (
-        copy.deepcopy(weigher).to(memory_format=torch.channels_last) if lesson.warm_rate else None
-    )  # type: ignore[call-overload]
+    anchor = copy.deepcopy(weigher) if lesson.warm_rate else None
 
     def loss_at(step: int) -> torch.Tensor:
         batch = examples.draw(np.random.default_rng([lesson.seed, step]), lesson.batch)

@@ -11,7 +11,8 @@ import torch
 
 from hearwhere.edge.conventions import Floats
 from hearwhere.edge.features.packing import INPUT_SHAPE, SETTINGS
-from hearwhere.edge.inference.model_file import Metadata
+from hearwhere.edge.inference.model_file import Metadata, read_model
+from hearwhere.edge.methods.error_model import model_errors
 from hearwhere.train.direct_path.examples import EXAMPLE, SCENES_PER_ROOM, room_examples
 from hearwhere.train.direct_path.learning import Examples, Lesson, fit_voices, fit_weights
 from hearwhere.train.direct_path.network import Model
@@ -44,7 +45,7 @@ class Recipe:
 
 PRESETS = {
     "tiny": Recipe(3, 40, 4, 16, 10, 4, error_rooms=16, evaluation_scale=0.005),
-    "brief": Recipe(1200, 2000, 12, 20_000, 8000, 24, error_rooms=1000, evaluation_scale=0.25),
+    "brief": Recipe(600, 2500, 12, 36_000, 16_000, 28, error_rooms=1000, evaluation_scale=0.25),
     "small": Recipe(1500, 20_000, 16, 40_000, 20_000, 24, error_rooms=1000, evaluation_scale=0.25),
     "full": Recipe(7000, 20_000, 96, 200_000, 20_000, 128, error_rooms=2000, evaluation_scale=1),
 }
@@ -115,9 +116,11 @@ def train_direct_path(
         **{f"{kind}_files": len(own.files) for kind, own in vars(recordings.library).items()},
     }
     paths = write_models(model, shards, training, work / "direct-path.onnx")
-    errors = fit_method_errors(
-        "direct-path", paths[1], recordings, work, recipe.error_rooms, recipe.seed
-    )
+    if start_from is None:
+        rooms = recipe.error_rooms
+        errors = fit_method_errors("direct-path", paths[1], recordings, work, rooms, recipe.seed)
+    else:  # the weights were held near that model's, and the tracker was fitted to its errors
+        errors = model_errors(read_model(start_from))
     for path in paths:
         store_errors(path, errors)
     return paths
