@@ -59,7 +59,7 @@ def _summed(costs: list[Callable[[], float]]) -> Callable[[], float]:
     return lambda: sum(cost() for cost in costs)
 
 
-def _without_start_up(
+def without_start_up(
     command_for: Callable[[float], timing.Command],
     long_s: float,
     environment: Mapping[str, str] | None = None,
@@ -76,7 +76,7 @@ def _ours(scene: scenes.Scene, folder: Path) -> Callable[[], float]:
     def command_for(seconds: float) -> timing.Command:
         return timing.replay_command(rig, scene.save_audio(folder / f"{seconds}.wav", seconds))
 
-    return _without_start_up(command_for, _OUR_LONG_S)
+    return without_start_up(command_for, _OUR_LONG_S)
 
 
 def _odas(odaslive: Path, scene: scenes.Scene, folder: Path) -> dict[str, Callable[[], float]]:
@@ -86,16 +86,16 @@ def _odas(odaslive: Path, scene: scenes.Scene, folder: Path) -> dict[str, Callab
         return [odaslive, *flags, "-c", config]
 
     folder.mkdir()
-    environment = _without_profiling(folder)
+    environment = without_profiling(folder)
     return {
-        "ODAS": _without_start_up(command_for, _ODAS_LONG_S),
-        "ODAS -s" if environment else "ODAS -s, profiling": _without_start_up(
+        "ODAS": without_start_up(command_for, _ODAS_LONG_S),
+        "ODAS -s" if environment else "ODAS -s, profiling": without_start_up(
             lambda seconds: command_for(seconds, "-s"), _ODAS_LONG_S, environment
         ),
     }
 
 
-def _without_profiling(folder: Path) -> dict[str, str] | None:
+def without_profiling(folder: Path) -> dict[str, str] | None:
     """An environment in which clock() is free, or None if there is no C compiler.
 
     With -s, ODAS times each of its stages, which doubles its cost on small arrays.

@@ -1,9 +1,12 @@
 """ODAS as a peer: a configuration for a rig with one array, file in and file out, and its tracks.
 
-Separation and classification are off. What is not varied has the value of ODAS's ReSpeaker set-up.
+Classification is off, as is separation unless it is asked for. What is not varied has the value of
+ODAS's ReSpeaker set-up.
 """
 
 import json
+import os
+import signal
 import subprocess
 import tempfile
 from dataclasses import dataclass
@@ -101,6 +104,35 @@ def track(odaslive: Path, config: dict[str, Any], recording: Path) -> Floats:
     return np.array(
         [[[slot[key] for key in keys] for slot in hop["src"]] for hop in hops[stride - 1 :: stride]]
     )
+
+
+def separating(
+    config: dict[str, Any], mode: str, separated: Path, filtered: Path
+) -> dict[str, Any]:
+    """`groups` with separation on, by `dds` or `dgss`, and with its shipped post-filter."""
+    sss = config["sss"] | {"mode_sep": mode, "mode_pf": "ms", "gain_sep": 1.0, "gain_pf": 1.0}
+    sss["dgss"] = {"mu": 0.01, "lambda": 0.5}
+    sss["ms"] = {"alphaPmin": 0.07, "eta": 0.5, "alphaZ": 0.8, "thetaWin": 0.3, "alphaWin": 0.3}
+    sss["ms"] |= {"maxAbsenceProb": 0.9, "Gmin": 0.01}
+    sss["ms"] |= {"winSizeLocal": 3, "winSizeGlobal": 23, "winSizeFrame": 256}
+    for name, path in (("separated", separated), ("postfiltered", filtered)):
+        sss[name] = sss[name] | {"interface": {"type": "file", "path": str(path)}}
+    return config | {"sss": sss}
+
+
+def separate(odaslive: Path, config: dict[str, Any], mode: str, audio: Floats) -> Floats:
+    """(separated/post-filtered, slot, sample) of a recording (channel, sample)."""
+    with tempfile.TemporaryDirectory() as folder:
+        raw, *outputs = (Path(folder, f"{name}.raw") for name in ("audio", "sep", "pf"))
+        np.round(audio.T * 2**15).astype("<i2").tofile(raw)
+        path = write_config(separating(config, mode, *outputs), raw, Path(os.devnull))
+        done = subprocess.run([odaslive, "-s", "-c", path], stdout=subprocess.DEVNULL)
+        if done.returncode == -signal.SIGSEGV:
+            click.echo(f"ODAS crashed with {mode}, so that run counts as silence.", err=True)
+            return np.zeros((2, _SLOTS, audio.shape[1]))
+        done.check_returncode()
+        found = np.array([np.fromfile(file, "<i2").reshape(-1, _SLOTS).T for file in outputs])
+    return found / 2**15
 
 
 def as_lines(tracks: Floats, rig: Rig, least_activity: float) -> list[dict[str, Any]]:

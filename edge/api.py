@@ -1,7 +1,8 @@
 """The Python API. docs/python.md has examples; `hearwhere.edge.client` reads a running daemon."""
 
+import copy
 import os
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hearwhere.edge.capture.audio_file import RATES_HZ
+from hearwhere.edge.capture.backlog import backlogged
 from hearwhere.edge.capture.block import Block
 from hearwhere.edge.capture.files import file_blocks
 from hearwhere.edge.capture.headings import HeadingWatch
@@ -26,6 +28,7 @@ from hearwhere.edge.methods.base import Options
 from hearwhere.edge.methods.registry import DEFAULT_METHOD, load_method
 from hearwhere.edge.rig.load import load_rig
 from hearwhere.edge.rig.model import Rig
+from hearwhere.edge.voices.separated import Separated, Utterance, joined
 
 __all__ = [
     "Health",
@@ -33,8 +36,10 @@ __all__ = [
     "HearwhereError",
     "InputError",
     "Rig",
+    "Separated",
     "Source",
     "Step",
+    "Utterance",
     "load_rig",
 ]
 
@@ -44,7 +49,8 @@ FilePath = str | os.PathLike[str]
 class Hearing:
     """Follows the sources in one stream, which comes through `feed`, `replay` or `listen`.
 
-    `rate_hz` is that of the frames given to `feed`. The other options are those of `run`.
+    `rate_hz` is that of the frames given to `feed`. With `separate`, each step has `audio`. The
+    other options are those of `run`.
     """
 
     def __init__(
@@ -56,6 +62,7 @@ class Hearing:
         model: FilePath | None = None,
         backend: str = "auto",
         keep_steady: bool = False,
+        separate: bool = False,
     ) -> None:
         if not RATES_HZ[0] <= rate_hz <= RATES_HZ[1] or rate_hz != int(rate_hz):
             raise InputError(f"rate_hz is {rate_hz}. Give a whole number from 8000 to 192000.")
@@ -64,8 +71,10 @@ class Hearing:
         self.rig = rig if isinstance(rig, Rig) else load_rig(rig)
         options = Options(None if model is None else Path(model), backend)
         self._method, self._keep_steady = load_method(method, self.rig, options), keep_steady
-        load_kernels(self.rig, self._method, live=False)
-        self._localizer = Localizer(self.rig, self._method, keep_steady)
+        load_kernels(self.rig, self._method, live=False, separate=separate)
+        self._localizer = Localizer(self.rig, self._method, keep_steady, separate)
+        self._separate = separate
+        self._last_fed: Step | None = None
         self._cutter = StepCutter(self.rig.width, int(rate_hz))
         self._locator: Locator | None = None
         self._headings = HeadingWatch()
@@ -92,6 +101,12 @@ class Hearing:
         while ready:
             block = Block.unbroken(ready.popleft(), len(self.rig.devices), self._rate_hz)
             steps.append(self._localizer.step(block))
+        if self._separate and steps:
+            self._last_fed = copy.copy(steps[-1])
+            self._last_fed.audio = None
+        if last and self._last_fed is not None:
+            steps = steps or [self._last_fed]  # again, to carry the rest of the sound
+            self._finish(steps[-1])
         return steps
 
     def replay(self, path: FilePath) -> Generator[Step, None, None]:
@@ -99,9 +114,18 @@ class Hearing:
         return self._steps("replay()", file_blocks(path, self.rig))
 
     def listen(self) -> Generator[Step, None, None]:
-        """Steps from the rig's devices, without end. Closing the generator releases them."""
+        """Steps from the rig's devices, without end. Closing the generator releases them.
+
+        With `separate`, a minute of audio waits for a busy caller, who otherwise gets the present.
+        """
         blocks = live_blocks(self.rig, lambda: load_kernels(self.rig, self._method, live=True))
-        return self._steps("listen()", blocks)
+        return self._steps("listen()", backlogged(blocks) if self._separate else blocks)
+
+    def utterances(self, path: FilePath | None = None) -> Generator[Utterance, None, None]:
+        """Each utterance as it ends, of a recording or else of the rig's devices."""
+        if not self._separate:
+            raise InputError("Utterances need separation. Make the Hearing with separate=True.")
+        return _utterances(self.listen() if path is None else self.replay(path))
 
     def locate(self, path: FilePath) -> list[Source]:
         """The sources of a clip, from all of its audio. The stream is not affected."""
@@ -112,10 +136,19 @@ class Hearing:
         self, source: str, blocks: Generator[Block, None, None]
     ) -> Generator[Step, None, None]:
         with closing(blocks):
-            for count, block in enumerate(blocks):
+            # The last step of a recording carries the rest of the sound, so it must be foreseen.
+            foresee = self._separate and source == "replay()"
+            marked = _marking_last(blocks) if foresee else ((block, False) for block in blocks)
+            for count, (block, last) in enumerate(marked):
                 if count == 0:
                     self._claim(source)
-                yield self._localizer.step(block)
+                step = self._localizer.step(block)
+                if last:
+                    self._finish(step)
+                yield step
+
+    def _finish(self, step: Step) -> None:
+        step.audio = joined([own for own in (step.audio, self._localizer.finish()) if own])
 
     def _claim(self, source: str) -> None:
         """Tracks and time would otherwise run on from one stream into another."""
@@ -140,3 +173,17 @@ class Hearing:
         if not np.isfinite(floats).all():
             raise InputError("The frames hold NaN or infinity. Give zeros for lost samples.")
         return floats
+
+
+def _marking_last(blocks: Iterator[Block]) -> Iterator[tuple[Block, bool]]:
+    block = next(blocks, None)
+    while block is not None:
+        following = next(blocks, None)
+        yield block, following is None
+        block = following
+
+
+def _utterances(steps: Generator[Step, None, None]) -> Generator[Utterance, None, None]:
+    with closing(steps):
+        for step in steps:
+            yield from step.audio.utterances if step.audio else ()

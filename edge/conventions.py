@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 RATE_HZ = 16_000
 STEP_SAMPLES = 1024
 STEP_S = STEP_SAMPLES / RATE_HZ
+BACKLOG_STEPS = round(60 / STEP_S)  # of audio that may wait for a busy reader
 
 Floats = NDArray[np.floating[Any]]
 Complexes = NDArray[np.complexfloating[Any, Any]]

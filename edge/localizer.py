@@ -15,6 +15,9 @@ from hearwhere.edge.tracking.poses import PoseTrack
 from hearwhere.edge.tracking.tracker import Tracker
 from hearwhere.edge.voices.floor import Floor
 
+if TYPE_CHECKING:
+    from hearwhere.edge.voices.separated import Separated
+
 _CLOCK_STEP_S = 0.25  # no drift or realignment moves Unix time this far against `t` at once
 
 
@@ -53,14 +56,25 @@ class Step:
     health: Health
     pose: Pose | None  # the rig in the fixed frame that `sources` use; None if they use its own
     speaker: int | None = None  # the id of the voice to attend to
-    if TYPE_CHECKING:  # an attribute, but no field, so that `asdict` gives plain data
+    if TYPE_CHECKING:  # attributes, but no fields, so that `asdict` gives plain data
         evidence: Evidence = field(init=False)
+        audio: Separated | None = field(init=False)  # while separation is on
 
 
 class Localizer:
-    """Follows the sources in one stream."""
+    """Follows the sources in one stream, and with `separate` gives their sound.
 
-    def __init__(self, rig: Rig, method: Method, keep_steady: bool = False) -> None:
+    `unfiltered` asks for that sound without the post-filter too.
+    """
+
+    def __init__(
+        self,
+        rig: Rig,
+        method: Method,
+        keep_steady: bool = False,
+        separate: bool = False,
+        unfiltered: bool = False,
+    ) -> None:
         self._detector = Detector(rig, method, keep_steady)
         self._tracker = Tracker(
             self._detector.layout, method.errors.tracker_parameters(), keep_steady
@@ -69,6 +83,11 @@ class Localizer:
         self._evidence = Evidence()  # one for all steps, so that keeping steps keeps no audio
         self._samples = 0
         self._unix_start: float | None = None
+        self._separator = None
+        if separate:
+            from hearwhere.edge.voices.separator import Separator
+
+            self._separator = Separator(self._detector.layout, unfiltered)
 
     def add_pose(self, time: float, x: float, y: float, yaw_deg: float) -> None:
         """Say where the rig is in a fixed frame: at Unix time for live blocks, else at `t`."""
@@ -99,7 +118,15 @@ class Localizer:
             self._floor.speaker(sources, t),
         )
         step.evidence, step.health.stale_poses = evidence, stale_poses
+        step.audio = None
+        if self._separator is not None:
+            where = self._tracker.doas(), step.pose, detections.layout, monitor.trusted
+            step.sources, step.audio = self._separator.step(block, sources, step.speaker, *where)
         return step
+
+    def finish(self) -> "Separated | None":
+        """At the end of the stream, the sound that separation still holds."""
+        return None if self._separator is None else self._separator.finish()
 
     def _pose(self, block: Block, t: float) -> tuple[Pose, bool]:
         """The pose in the middle of the block, and whether poses have stopped by its end."""

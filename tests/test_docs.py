@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 import pytest
 from physics import LINE, angular_distance, at, record, save_audio, save_rig, syllables
+from talkers import talk
 
 from hearwhere.edge.rig.load import load_rig
 
@@ -31,6 +32,14 @@ def test_the_python_example_reports_in_the_fixed_frame(tmp_path, monkeypatch, ca
     monkeypatch.chdir(tmp_path)
     exec(examples("docs/localize.md", "python")[0], {})
     assert angular_distance(float(capsys.readouterr().out.split()[-1]), 120) < 3
+
+
+def test_the_example_of_separation_gives_an_utterance(tmp_path, monkeypatch, capsys):
+    save_rig(tmp_path, {"array": [LINE]})
+    save_audio(tmp_path, record({"array": [LINE]}, (talk(0, 2), at(30))))
+    monkeypatch.chdir(tmp_path)
+    exec(examples("docs/voices.md", "python")[0], {})
+    assert float(capsys.readouterr().out.split()[2]) == pytest.approx(30, abs=3)
 
 
 def test_links_lead_somewhere():

@@ -23,7 +23,9 @@ from hearwhere.edge.localizer import Health, Step
 from hearwhere.edge.outputs.base import Context
 from hearwhere.edge.outputs.odas import Tracked, links
 from hearwhere.edge.outputs.odas.links import Consumer, LiveLink, ReplayLink
+from hearwhere.edge.rig.load import build_rig
 
+RIG = build_rig({"array": [SQUARE]})
 NUMBER = r"-?[01]\.\d{3}"
 VECTOR = f'"x": {NUMBER}, "y": {NUMBER}, "z": {NUMBER}'
 TRACKED = rf'"id": (0, "tag": ""|[1-9]\d*, "tag": "dynamic"), {VECTOR}, "activity": {NUMBER}'
@@ -84,7 +86,7 @@ def listener():
 
 
 def replayed(listener, steps):
-    output = Tracked(str(listener.listen().port), Context(None, False, None))
+    output = Tracked(str(listener.listen().port), Context(RIG, False, None))
     with ThreadPoolExecutor() as pool:
         data = pool.submit(listener.everything)
         for each in steps:
@@ -148,7 +150,7 @@ def test_a_replay_waits_for_its_consumer_and_fails_rather_than_lose_frames(liste
 
 
 def test_live_it_connects_when_it_can_and_again_after_the_consumer_leaves(listener):
-    output = Tracked(str(listener.port), Context(None, True, None))
+    output = Tracked(str(listener.port), Context(RIG, True, None))
 
     def failing():
         output.write(step(1000, TALKER), b"")
@@ -168,7 +170,7 @@ def test_live_it_connects_when_it_can_and_again_after_the_consumer_leaves(listen
 @pytest.mark.parametrize("then", ["wakes", "dies", "outlives us"])
 def test_a_stalled_consumer_loses_whole_frames_and_holds_nothing_up(listener, then):
     listener.server.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
-    output = Tracked(str(listener.listen().port), Context(None, True, None))
+    output = Tracked(str(listener.listen().port), Context(RIG, True, None))
     eventually(lambda: not output.failing)
     for number in range(1, 2000):
         output.write(step(number, TALKER), b"")

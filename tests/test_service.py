@@ -186,7 +186,11 @@ def test_what_would_fail_at_every_boot_is_refused_now(machine):
     for options in ("--record /a.wav", "--mcap /a.mcap", "--poses /a.csv", "--view x"):
         with pytest.raises(InputError, match=options.split()[0]):
             install("--", *options.split())
-    for option in ("--socket", "--odas-tracked", "--odas-potential"):
+    for options in ("--separated /a.wav", "--speaker-pcm /a.pcm", "--audio-socket 9000"):
+        with pytest.raises(InputError, match=options.split()[0]):
+            install("--", *options.split())
+    assert install("--", "--utterances", "here").exit_code == 2
+    for option in ("--socket", "--odas-tracked", "--odas-potential", "--odas-separated"):
         with pytest.raises(InputError, match=option):
             install("--", "--mcap", "/bags/", option, "99999")
     with pytest.raises(InputError, match="no device"):

@@ -132,6 +132,13 @@ def test_a_talker_is_found_on_the_side_that_odas_searched(machine, mics, facing,
     assert (source.elevation_deg or 0) * talker[2] >= 0
 
 
+def test_fixed_targets_become_beams(machine):
+    target = 'sst: { target = ({ tag = "a{b"; x = 0.0; y = -2.0; z = 2.0; }); };'
+    (beam,) = imported(odas() + target).beams
+    assert beam.name == "a_b"
+    assert_allclose(beam.direction, [0, -(0.5**0.5), 0.5**0.5], atol=1e-9)
+
+
 def test_a_known_board_in_an_odas_file_brings_its_playback_channel(machine):
     square = [(0.032, 0.0, 0.0), (0.0, 0.032, 0.0), (-0.032, 0.0, 0.0), (0.0, -0.032, 0.0)]
     assert imported(odas(square, (4, 5, 2, 3), 6)).playback_columns == (5,)

@@ -14,7 +14,7 @@ from hearwhere.edge.daemon.stopping import call_on_signals
 def edge_ros(launch_file: bool, ros_arguments: tuple[str, ...]) -> None:
     """Publish a running daemon's sources on ROS 2 topics, and pass it the robot's odometry.
 
-    The node's parameters are socket, rig, rig_frame and fixed_frame, as in:
+    The node's parameters are socket, rig, rig_frame, fixed_frame and audio_socket, as in:
     edge-ros --ros-args -p rig:=rig.toml
     """
     if launch_file:

@@ -14,7 +14,7 @@ from hearwhere.edge.cli.options import (
     method_options,
     rig_argument,
 )
-from hearwhere.edge.outputs.registry import OUTPUTS
+from hearwhere.edge.outputs.registry import OUTPUTS, STDOUT_NAMES
 
 
 def _daemon_options(*left_out: str) -> Callable[[Command], Command]:
@@ -44,7 +44,19 @@ def _daemon_options(*left_out: str) -> Callable[[Command], Command]:
             help="The cap on the MCAP files together.  [default: 500 live, none in replay]",
         ),
         click.option(
-            "--group-readable", is_flag=True, help="Let the group read new log and MCAP files."
+            "--utterances-size",
+            "utterances_mb",
+            type=click.FloatRange(1, 1e9),
+            metavar="MB",
+            help="The cap on the utterances together.  [default: 500 live, none in replay]",
+        ),
+        click.option(
+            "--odas-config", type=PATH, help="Send ODAS's audio in the format that this .cfg names."
+        ),
+        click.option(
+            "--group-readable",
+            is_flag=True,
+            help="Let the group read new log and MCAP files, and the audio socket.",
         ),
         keep_steady_option,
         method_options,
@@ -102,6 +114,7 @@ def _serve(
     backend: str,
     duration: float | None,
     log_size: float | None,
+    odas_config: Path | None,
     **options: Any,
 ) -> None:
     from hearwhere.edge.daemon.stopping import leave_on_signals
@@ -115,6 +128,11 @@ def _serve(
 
     targets = {name: options.pop(name.replace("-", "_")) for name in OUTPUTS}
     outputs = {name: target for name, target in targets.items() if target is not None}
+    options["quiet"] |= outputs.get("speaker-pcm") in STDOUT_NAMES
+    if odas_config is not None:
+        from hearwhere.edge.setup.odas_file import read_audio_formats
+
+        options["odas_formats"] = read_audio_formats(odas_config)
     job = Job(duration_s=duration, outputs=outputs, log_mb=log_size, **options)
     rig = load_rig(rig_file)
     serve(rig, load_method(method, rig, Options(model, backend)), job)

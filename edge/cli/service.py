@@ -27,7 +27,7 @@ def _parse_run_options(rig_file: Path, words: tuple[str, ...]) -> dict[str, Any]
     given = run.make_context("run", [str(rig_file.absolute()), *words], root).params
     for option in run.params:
         value = given[str(option.name)]
-        is_output = (option.metavar or "").startswith(("FILE", "PATH"))
+        is_output = (option.metavar or "").startswith(("FILE", "FOLDER", "PATH"))
         if is_output and value and not str(value).isdigit() and not Path(value).is_absolute():
             raise click.BadParameter(f"the service runs elsewhere: give {value} as a full path.")
     return given

@@ -18,9 +18,9 @@ from hearwhere.edge.errors import InputError
 from hearwhere.edge.inference.backend import log_choices
 from hearwhere.edge.localizer import Localizer
 from hearwhere.edge.methods.base import Method
-from hearwhere.edge.outputs.base import Context, Output
+from hearwhere.edge.outputs.base import Context, OdasFormat, Output
 from hearwhere.edge.outputs.lines import step_line
-from hearwhere.edge.outputs.registry import open_output
+from hearwhere.edge.outputs.registry import OUTPUTS, open_output
 from hearwhere.edge.outputs.stdout import Stdout
 from hearwhere.edge.rig.model import Rig
 
@@ -41,6 +41,8 @@ class Job:
     log_mb: float | None = None
     mcap_mb: float | None = None
     group_readable: bool = False
+    utterances_mb: float | None = None
+    odas_formats: Mapping[str, OdasFormat] = field(default_factory=dict)
 
 
 def serve(
@@ -54,17 +56,20 @@ def serve(
 
     `blocks` stand in for the job's recording.
     """
-    localizer = precompiled(rig, method, lambda: Localizer(rig, method, job.keep_steady))
+    separate = any(OUTPUTS[name].separates for name in job.outputs)
+    wishes = job.keep_steady, separate, "odas-separated" in job.outputs
+    localizer = precompiled(rig, method, lambda: Localizer(rig, method, *wishes), separate)
     live = job.recording is None and blocks is None
     files = job.log_mb, job.mcap_mb, 0o640 if job.group_readable else 0o600
-    context = Context(rig, live or job.real_time, localizer.add_pose, *files)
+    audio = job.utterances_mb, separate, job.odas_formats
+    context = Context(rig, live or job.real_time, localizer.add_pose, *files, *audio)
     with Stop() as stop, ExitStack() as stack:
         if context.live:
             stack.enter_context(patient_messages())
         outputs: dict[str, Output] = {}
 
         def get_ready() -> None:
-            load_kernels(rig, method, context.live)
+            load_kernels(rig, method, context.live, separate)
             stop.listen()
             if not job.quiet:  # first, so that nothing delays it
                 outputs["stdout"] = stack.enter_context(closing(Stdout(context.live)))
@@ -85,6 +90,9 @@ def serve(
             blocks = replayed(blocks or (), get_ready, job.real_time)
         try:
             _pump(blocks, localizer, outputs, job.duration_s, stack, stop)
+            if (rest := localizer.finish()) is not None:
+                for output in outputs.values():
+                    output.play(rest)
         finally:
             stop.closing()
 
@@ -116,6 +124,9 @@ def _pump(
         line = step_line(step)
         for output in outputs.values():
             output.write(step, line)
+        if step.audio is not None:
+            for output in outputs.values():
+                output.play(step.audio)
         if notifier is not None:
             notifier.stepped(step.t, step.health)
         heard = heard or any(block.valid)

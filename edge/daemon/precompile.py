@@ -14,7 +14,7 @@ import numba
 from numba.core import event
 
 from hearwhere.edge.child import Child
-from hearwhere.edge.daemon.warm_up import first_step, locate_once, warm_up
+from hearwhere.edge.daemon.warm_up import first_step, locate_once, separate_once, warm_up
 from hearwhere.edge.errors import HearwhereError
 from hearwhere.edge.jit import is_kernel
 from hearwhere.edge.kernel_cache import can_cache
@@ -27,29 +27,36 @@ _log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 
-def precompiled(rig: Rig, method: Method, work: Callable[[], Result]) -> Result:
+def precompiled(
+    rig: Rig, method: Method, work: Callable[[], Result], separate: bool = False
+) -> Result:
     """What `work` returns. It is begun again if it lacks a kernel, so it must change nothing."""
     if method.loaded_as is None or not can_cache(numba.config.CACHE_DIR):
         return work()
     with suppress(_NotCompiledError), event.install_listener("numba:compile", _Refuser()):
         return work()
     try:
-        Child(_compile, rig, *method.loaded_as, NUMBA_CACHE_DIR=numba.config.CACHE_DIR).result()
+        folder = numba.config.CACHE_DIR
+        Child(_compile, rig, *method.loaded_as, separate, NUMBA_CACHE_DIR=folder).result()
     except HearwhereError as error:
         _log.warning("Compiling in this process instead, which takes more memory: %s.", error)
     return work()
 
 
-def load_kernels(rig: Rig, method: Method, live: bool) -> None:
+def load_kernels(rig: Rig, method: Method, live: bool, separate: bool = False) -> None:
     """For live audio, all that a stream can need. Otherwise, enough to find a cold cache."""
-    precompiled(rig, method, lambda: (warm_up if live else first_step)(rig, method))
+    precompiled(rig, method, lambda: (warm_up if live else first_step)(rig, method), separate)
+    if separate:
+        precompiled(rig, method, lambda: separate_once(rig, method), separate)
 
 
-def _compile(rig: Rig, name: str, options: Options) -> None:
+def _compile(rig: Rig, name: str, options: Options, separate: bool) -> None:
     logging.disable()  # the parent has said it all
     method = load_method(name, rig, options)
     warm_up(rig, method)
     locate_once(rig, method)
+    if separate:
+        separate_once(rig, method)
 
 
 class _NotCompiledError(Exception):

@@ -1,5 +1,7 @@
 """Loading the kernels before capture starts, so that the first talker causes no overrun."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from hearwhere.edge.capture.files import array_blocks
@@ -8,7 +10,7 @@ from hearwhere.edge.conventions import RATE_HZ, STEP_SAMPLES, Floats
 from hearwhere.edge.localizer import Localizer
 from hearwhere.edge.locate import Locator
 from hearwhere.edge.methods.base import Method
-from hearwhere.edge.rig.model import Rig
+from hearwhere.edge.rig.model import Beam, Rig
 
 _SAMPLES = 5 * STEP_SAMPLES
 
@@ -32,6 +34,12 @@ def first_step(rig: Rig, method: Method) -> None:
     """Hear one step of silence, which loads the kernels that every step needs."""
     (block,) = array_blocks(np.zeros((rig.width, STEP_SAMPLES)), rig)
     Localizer(rig, method).step(block)
+
+
+def separate_once(rig: Rig, method: Method) -> None:
+    """Hear one step of noise with a beam, which loads all of separation's kernels for a rig."""
+    (block,) = array_blocks(np.random.default_rng(0).normal(0, 0.1, (rig.width, STEP_SAMPLES)), rig)
+    Localizer(replace(rig, beams=(Beam("", (1, 0, 0)),)), method, separate=True).step(block)
 
 
 def locate_once(rig: Rig, method: Method) -> None:

@@ -54,7 +54,7 @@ def principal_vectors(matrices: Floats) -> Complexes:
     """(mic, 1, bin): the unit eigenvector of each largest eigenvalue, or 0 for a silent bin.
 
     Squaring a matrix again and again leaves u u^H. That runs on all bins at once, which a
-    library's eigensolver does not; `benchmarks/kernels.py` compares them.
+    library's eigensolver does not; `benchmarks/own_kernels.py` compares them.
     """
     _, mics, _, bins = matrices.shape
     power, spare = matrices.copy(), np.empty_like(matrices)

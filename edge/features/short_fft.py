@@ -1,6 +1,6 @@
 """Many short real FFTs side by side, straight into real and imaginary planes.
 
-NumPy's and SciPy's would add much to a live step, as `benchmarks/kernels.py` shows.
+NumPy's and SciPy's would add much to a live step, as `benchmarks/own_kernels.py` shows.
 Here each butterfly is a loop over all the frames, which vectorizes on any processor.
 """
 

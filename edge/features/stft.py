@@ -10,13 +10,13 @@ class Stft:
     """Hann-windowed frames that end at each multiple of `hop` within a step.
 
     A frame that reaches before a dropout or past the end of the audio is zero: the cut would sound
-    like a click from broadside.
+    like a click from broadside. The window is raised to the power `taper`.
     """
 
-    def __init__(self, mic_count: int, length: int, hop: int, tapered: bool = True) -> None:
+    def __init__(self, mic_count: int, length: int, hop: int, taper: float = 1.0) -> None:
         self._hop = hop
         hann = 0.5 - 0.5 * np.cos(2 * np.pi * np.arange(length) / length)
-        self._window = (hann if tapered else np.ones(length)).astype(np.float32)
+        self._window = (hann**taper).astype(np.float32)
         self._recent = np.zeros((mic_count, length - hop + STEP_SAMPLES), np.float32)
         self._frames = np.zeros((mic_count, STEP_SAMPLES // hop, length), np.float32)
         self._unbroken = 0

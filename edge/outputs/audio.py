@@ -1,4 +1,4 @@
-"""The audio itself, to a recording. No other output ever holds any."""
+"""The microphones' own audio, to a recording."""
 
 from dataclasses import replace
 from pathlib import Path

@@ -74,15 +74,19 @@ class Client:
 class Hub:
     """Listens on a loopback port (0 for any), or on a Unix socket's path.
 
-    It reads from at most `reads` clients in a step.
+    It reads from at most `reads` clients in a step. `mode` says who may use a Unix socket.
     """
 
     def __init__(
-        self, address: int | Path, welcome: Callable[[socket.socket], Client], reads: int = 16
+        self,
+        address: int | Path,
+        welcome: Callable[[socket.socket], Client],
+        reads: int = 16,
+        mode: int = 0o660,
     ) -> None:
         self.clients: list[Client] = []
         self._address, self._welcome, self._reads = address, welcome, reads
-        self._listener = _listen(address)
+        self._listener = _listen(address, mode)
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._listener, selectors.EVENT_READ)
 
@@ -157,16 +161,26 @@ def parse_port(text: str, option: str) -> int:
 
 def parse_address(text: str, option: str) -> int | Path:
     """A TCP port, or else the path of a Unix socket."""
-    on_tcp = text.isdigit() or (":" in text and "/" not in text)
-    return parse_port(text, option) if on_tcp else Path(text)
+    return parse_port(text, option) if _is_on_tcp(text) else Path(text)
 
 
-def _listen(address: int | Path) -> socket.socket:
+def parse_path(text: str, option: str) -> Path:
+    """The path of a Unix socket, for what is too private for a port."""
+    if _is_on_tcp(text):
+        raise InputError(f"{option} {text}: any user could read a port. Give a Unix socket's path.")
+    return Path(text)
+
+
+def _is_on_tcp(text: str) -> bool:
+    return text.isdigit() or (":" in text and "/" not in text)
+
+
+def _listen(address: int | Path, mode: int) -> socket.socket:
     try:
         if isinstance(address, int):
             listener = socket.create_server(("127.0.0.1", address), backlog=MAX_CLIENTS)
         else:
-            listener = _listen_on_path(address)
+            listener = _listen_on_path(address, mode)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else error
         raise InputError(
@@ -176,7 +190,7 @@ def _listen(address: int | Path) -> socket.socket:
     return listener
 
 
-def _listen_on_path(path: Path) -> socket.socket:
+def _listen_on_path(path: Path, mode: int) -> socket.socket:
     with socket.socket(socket.AF_UNIX) as probe:
         probe.setblocking(False)
         try:
@@ -188,6 +202,6 @@ def _listen_on_path(path: Path) -> socket.socket:
             pass
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(os.fspath(path))
-        path.chmod(0o660)  # nobody can connect before `listen`
+        path.chmod(mode)  # nobody can connect before `listen`
         listener.listen(MAX_CLIENTS)
         return listener.dup()

@@ -35,6 +35,11 @@ class Spool(Generic[Item]):
         if self._thread is not None:
             self._thread.start()
 
+    @property
+    def waiting(self) -> int:
+        """How many items have yet to be delivered."""
+        return len(self._waiting)
+
     def put(self, item: Item) -> None:
         """Deliver `item`, or queue it."""
         if self._thread is None:

@@ -8,7 +8,7 @@ import numpy as np
 from hearwhere.edge.errors import InputError
 from hearwhere.edge.rig.model import Rig
 from hearwhere.edge.rig.radians import plain_radians
-from hearwhere.edge.rig.schema import MAX_MICS, ArrayKeys, MaskKeys
+from hearwhere.edge.rig.schema import MAX_MICS, ArrayKeys, BeamKeys, MaskKeys
 from hearwhere.edge.rig.shape import distances, principal_axes
 
 CLOSEST_M = 0.003
@@ -58,6 +58,13 @@ def check_mask(mask: MaskKeys) -> None:
             f"mask.azimuth_deg is {list(ends)}, which is in radians. Write degrees: "
             f"[{math.degrees(start):.0f}, {math.degrees(end):.0f}]."
         )
+
+
+def check_beam(beam: BeamKeys) -> None:
+    """Likewise."""
+    for key in ("azimuth_deg", "elevation_deg"):
+        if degrees := plain_radians(value := getattr(beam, key)):
+            raise InputError(f"beam.{key} is {value:g}, which is in radians. Write {degrees}.")
 
 
 def check_geometry(rig: Rig) -> None:

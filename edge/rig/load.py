@@ -12,15 +12,17 @@ from hearwhere.edge.errors import InputError, naming
 from hearwhere.edge.rig.boards import load_board
 from hearwhere.edge.rig.checks import (
     check_angles,
+    check_beam,
     check_geometry,
     check_lone_microphones,
     check_mask,
 )
-from hearwhere.edge.rig.model import Array, Device, Rig, Slots
+from hearwhere.edge.rig.model import Array, Beam, Device, Rig, Slots
 from hearwhere.edge.rig.schema import (
     MAX_CHANNELS,
     RIG_VERSION,
     ArrayKeys,
+    BeamKeys,
     BoardKeys,
     HardwareKeys,
     RigKeys,
@@ -101,7 +103,14 @@ def _assemble(keys: RigKeys, origin: str) -> Rig:
         area_z=keys.area.z,
         masks_deg=tuple(mask.azimuth_deg for mask in keys.mask),
         playback_columns=tuple(sorted(playback)),
+        beams=tuple(_beam(table, index) for index, table in enumerate(keys.beam)),
     )
+
+
+def _beam(table: BeamKeys, index: int) -> Beam:
+    check_beam(table)
+    x, y, z = rotation(table.azimuth_deg, -table.elevation_deg)[:, 0].tolist()
+    return Beam(table.name or f"beam{index + 1}", (x, y, z))
 
 
 def _with_board(table: ArrayKeys, index: int) -> ArrayKeys:

@@ -8,6 +8,7 @@ import numpy as np
 from hearwhere.edge.conventions import Floats, Ints
 from hearwhere.edge.rig.shape import compact_subarrays, principal_axes
 
+BEAM_WIDTH = 0.25  # a source whose direction is within this many radians of a beam's is in it
 _MOUTHS_M = (1.1, 1.8)
 _ANY_HEIGHT_M = 2.5
 
@@ -84,6 +85,14 @@ class Subarray:
         return Subarray(self.array, self.device, self.rows[keep], self.mics[keep], self.facing)
 
 
+@dataclass(frozen=True)
+class Beam:
+    """A direction in the rig's frame to which a channel of separated audio always listens."""
+
+    name: str
+    direction: tuple[float, float, float]  # a unit vector
+
+
 @dataclass(frozen=True, eq=False)
 class Rig:
     """Everything that a rig file says."""
@@ -97,6 +106,7 @@ class Rig:
     area_z: tuple[float, float] | None
     masks_deg: tuple[tuple[float, float], ...]
     playback_columns: tuple[int, ...]
+    beams: tuple[Beam, ...] = ()
 
     @property
     def width(self) -> int:

@@ -17,6 +17,7 @@ from pydantic import (
 
 from hearwhere.edge.errors import InputError
 from hearwhere.edge.input_files import open_text
+from hearwhere.edge.seats import SEATS
 
 RIG_VERSION = 1
 MAX_MICS, MAX_ARRAYS, MAX_CHANNELS = 32, 8, 256
@@ -111,6 +112,13 @@ class MaskKeys(Table):
     azimuth_deg: Span
 
 
+class BeamKeys(Table):
+    # ODAS's consumers find the end of a frame by its braces, so a name must hold none.
+    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_. -]{1,64}$")] | None = None
+    azimuth_deg: Annotated[Number, Field(ge=-360, le=360)]
+    elevation_deg: Annotated[Number, Field(ge=-90, le=90)] = 0.0
+
+
 class RigKeys(Table):
     version: int = RIG_VERSION
     speed_of_sound: Annotated[Number, Field(ge=280, le=400)] | None = None
@@ -118,6 +126,7 @@ class RigKeys(Table):
     array: Annotated[list[ArrayKeys], Field(min_length=1, max_length=MAX_ARRAYS)]
     area: AreaKeys = AreaKeys()
     mask: list[MaskKeys] = []
+    beam: Annotated[list[BeamKeys], Field(max_length=SEATS)] = []
 
 
 Keys = TypeVar("Keys", bound=BaseModel)
@@ -161,7 +170,7 @@ def validate(keys: type[Keys], tables: dict[str, Any], origin: object) -> Keys:
             ) from None
         if fault["type"] == "missing":
             raise InputError(f"{origin}: {where} is missing. Add it.") from None
-        if fault["type"] == "list_type" and where in ("array", "mask"):
+        if fault["type"] == "list_type" and where in ("array", "mask", "beam"):
             raise InputError(f"{origin}: write [[{where}]], with double brackets.") from None
         reason = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
         value = repr(fault["input"])[:60]
@@ -174,6 +183,7 @@ def _key_advice(root: type[BaseModel], location: tuple[int | str, ...]) -> str:
         "area": AreaKeys,
         "ula": UlaKeys,
         "mask": MaskKeys,
+        "beam": BeamKeys,
     }
     *parents, key = (part for part in location if isinstance(part, str))
     known = list((tables[parents[-1]] if parents else root).model_fields)

@@ -7,6 +7,7 @@ from typing import Any
 
 from hearwhere.edge.client import SERVICE_SOCKET
 from hearwhere.edge.errors import HearwhereError, InputError
+from hearwhere.edge.ros.audio import AUDIO_LATCHED, AUDIO_TYPES, AudioBridge
 from hearwhere.edge.ros.bridge import Bridge
 from hearwhere.edge.ros.geometry import Fields
 from hearwhere.edge.ros.topics import FIXED_FRAME, LATCHED, RIG_FRAME, TF, TYPES, Translator
@@ -28,6 +29,7 @@ PARAMETERS = {
     "rig": "",
     "rig_frame": RIG_FRAME,
     "fixed_frame": FIXED_FRAME,
+    "audio_socket": "",
 }
 
 
@@ -49,10 +51,10 @@ def run_node(ending: queue.SimpleQueue[object]) -> None:
         rclpy.shutdown()
 
 
-def _connect(node: Any) -> Bridge:
+def _connect(node: Any) -> list[Bridge | AudioBridge]:
     """Read the parameters, and make the publishers and the subscription."""
     any_type = get_message("rcl_interfaces/msg/ParameterDescriptor")(dynamic_typing=True)
-    address, rig_file, rig_frame, fixed_frame = (
+    address, rig_file, rig_frame, fixed_frame, audio_address = (
         str(node.declare_parameter(name, default, any_type).value)  # a port comes as a number
         for name, default in PARAMETERS.items()
     )
@@ -63,8 +65,10 @@ def _connect(node: Any) -> Bridge:
         rig = load_rig(rig_file)
     latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
     publishers = {
-        topic: node.create_publisher(get_message(name), topic, latched if topic in LATCHED else 10)
-        for topic, name in TYPES.items()
+        topic: node.create_publisher(
+            _message_type(name), topic, latched if topic in LATCHED + AUDIO_LATCHED else 10
+        )
+        for topic, name in (TYPES | AUDIO_TYPES if audio_address else TYPES).items()
         if topic != TF
     }
 
@@ -77,24 +81,37 @@ def _connect(node: Any) -> Bridge:
     bridge = Bridge(address, translator, publish, node.get_logger().warning)
     odometry = get_message("nav_msgs/msg/Odometry")
     node.create_subscription(odometry, "odom", bridge.take_odometry, qos_profile_sensor_data)
-    return bridge
+    if not audio_address:
+        return [bridge]
+    return [bridge, AudioBridge(audio_address, rig_frame, publish, node.get_logger().warning)]
 
 
-def _spin(node: Any, bridge: Bridge, ending: queue.SimpleQueue[object]) -> None:
-    """Run ROS and the bridge side by side. A fault in either ends both, and is raised here."""
+def _message_type(name: str) -> Any:
+    try:
+        return get_message(name)
+    except (ImportError, AttributeError) as error:
+        package = name.partition("/")[0].replace("_", "-")
+        raise InputError(f"ROS lacks {name}. Install ros-$ROS_DISTRO-{package}.") from error
+
+
+def _spin(
+    node: Any, bridges: list[Bridge | AudioBridge], ending: queue.SimpleQueue[object]
+) -> None:
+    """Run ROS and the bridges side by side. A fault in any ends all, and is raised here."""
     ended, wake_up = threading.Event(), node.create_guard_condition(lambda: None)
 
     def take_messages() -> None:
         while not ended.is_set():
             rclpy.spin_once(node)
 
-    with ThreadPoolExecutor(2) as threads:
-        jobs = [threads.submit(take_messages), threads.submit(bridge.run)]
+    with ThreadPoolExecutor(1 + len(bridges)) as threads:
+        jobs = [threads.submit(take_messages), *(threads.submit(own.run) for own in bridges)]
         for job in jobs:
             job.add_done_callback(ending.put)
         ending.get()
         ended.set()
         wake_up.trigger()
-        bridge.close()
+        for bridge in bridges:
+            bridge.close()
     for job in jobs:
         job.result()

@@ -28,6 +28,7 @@ class Draft:
     arrays: list[ArrayDraft]
     speed_of_sound: float | None = None
     masks: list[list[int]] = field(default_factory=list)
+    beams: list[dict[str, Any]] = field(default_factory=list)
 
     def text(self) -> str:
         """The file, with comments."""

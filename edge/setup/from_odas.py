@@ -1,5 +1,7 @@
 """Drafting a rig from an ODAS configuration, in ODAS's own axes."""
 
+import math
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +13,17 @@ from hearwhere.edge.errors import InputError
 from hearwhere.edge.rig.checks import CLOSEST_M
 from hearwhere.edge.rig.load import build_rig
 from hearwhere.edge.rig.shape import distances, principal_axes
+from hearwhere.edge.seats import SEATS
 from hearwhere.edge.setup.draft import ArrayDraft, Draft
-from hearwhere.edge.setup.odas_file import Cone, Interface, Microphone, OdasConfig, Raw, read_odas
+from hearwhere.edge.setup.odas_file import (
+    Cone,
+    Interface,
+    Microphone,
+    OdasConfig,
+    Raw,
+    Target,
+    read_odas,
+)
 from hearwhere.edge.setup.survey import all_boards, survey
 
 _FORMATS = {16: "S16_LE", 24: "S24_LE", 32: "S32_LE"}
@@ -23,7 +34,7 @@ _ONE_SIDE_DEG = 150  # a narrower mask would hide a line's mirror image too
 
 
 def draft_from_odas(path: Path, device: str | None = None) -> Draft:
-    """One array with the file's microphones, channels, format and blind sectors."""
+    """One array with the file's microphones, channels, format, blind sectors and fixed targets."""
     config = read_odas(path)
     notes = [f"From ODAS's {path.name}. Its thresholds and tracker settings are not needed."]
     mics = _usable_mics(config, path, notes)
@@ -55,7 +66,19 @@ def draft_from_odas(path: Path, device: str | None = None) -> Draft:
         notes.append("ODAS ignored level sounds. Masks have no elevation, so those are heard now.")
     masks = _line_masks(heard, axes, notes) if spreads[1] == 0 else _blind_sectors(heard)
     speed = general.speedofsound.mu if general.speedofsound else None
-    return Draft(str(path), [ArrayDraft(table, notes)], speed, masks)
+    beams = [_beam(target) for target in config.sst.target[:SEATS]]
+    if len(config.sst.target) > SEATS:
+        notes.append(f"Only the first {SEATS} of ODAS's fixed targets have become beams.")
+    return Draft(str(path), [ArrayDraft(table, notes)], speed, masks, beams)
+
+
+def _beam(target: Target) -> dict[str, Any]:
+    elevation = math.atan2(target.z, math.hypot(target.x, target.y))
+    return {
+        "name": re.sub(r"[^\w. -]", "_", target.tag, flags=re.ASCII)[:64] or "target",
+        "azimuth_deg": round(math.degrees(math.atan2(target.y, target.x)), 1),
+        "elevation_deg": round(math.degrees(elevation), 1),
+    }
 
 
 def _usable_mics(config: OdasConfig, path: Path, notes: list[str]) -> dict[int, Microphone]:

@@ -1,14 +1,15 @@
-"""The parts of an ODAS configuration that describe hardware."""
+"""The parts of an ODAS configuration that describe hardware, fixed targets and audio streams."""
 
 import itertools
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import libconf
 from pydantic import BaseModel, ConfigDict, Field
 
 from hearwhere.edge.errors import InputError
+from hearwhere.edge.outputs.base import OdasFormat
 from hearwhere.edge.rig.schema import MAX_CHANNELS, Point, Span, read_text, validate
 
 _INCLUDE = re.compile(r'^[^\S\n]*@include[ \t]+"([^"\n]*)"', re.MULTILINE)
@@ -59,22 +60,65 @@ class General(_Group):
     spatialfilter: Cone | None = None  # as older releases have it
 
 
+class Target(_Group):
+    tag: str = ""
+    x: float
+    y: float
+    z: float
+
+
+class Tracking(_Group):
+    target: list[Target] = []
+
+
 class OdasConfig(_Group):
     raw: Raw
     mapping: Mapping
     general: General
+    sst: Tracking = Tracking()
+
+
+class _Sink(_Group):
+    fS: Annotated[int, Field(ge=8000, le=192_000)]
+    hopSize: Annotated[int, Field(ge=1, le=8192)]
+    nBits: Literal[16, 32]
+
+
+class _Sinks(_Group):
+    separated: _Sink | None = None
+    postfiltered: _Sink | None = None
+
+
+class _Slots(_Group):
+    N_inactive: Annotated[list[int], Field(min_length=1, max_length=16)]
+
+
+class _Streams(_Group):
+    sst: _Slots
+    sss: _Sinks
 
 
 def read_odas(path: Path) -> OdasConfig:
     """Read and check an odaslive configuration."""
+    return validate(OdasConfig, _groups(path), path)
+
+
+def read_audio_formats(path: Path) -> dict[str, OdasFormat]:
+    """Those of its audio streams, by name. They have a channel for each slot of its tracker."""
+    streams = validate(_Streams, _groups(path), path)
+    channels = len(streams.sst.N_inactive)
+    sinks = ((name, sink) for name, sink in streams.sss if sink is not None)
+    return {name: OdasFormat(own.fS, channels, own.nBits, own.hopSize) for name, own in sinks}
+
+
+def _groups(path: Path) -> Any:
     try:
-        groups = libconf.loads(_with_includes(path), filename=path.name)
+        return libconf.loads(_with_includes(path), filename=path.name)
     except (libconf.ConfigParseError, RecursionError, ValueError) as error:
         raise InputError(
             f"{path}: not an ODAS configuration: {str(error)[:200]}. Name a .cfg file that "
             "odaslive accepts."
         ) from error
-    return validate(OdasConfig, groups, path)
 
 
 def _with_includes(path: Path) -> str:

@@ -9,9 +9,10 @@ from typing import Any
 
 from hearwhere.edge.errors import InputError
 from hearwhere.edge.methods.registry import DEFAULT_METHOD, load_method
-from hearwhere.edge.outputs.hub import parse_address, parse_port
+from hearwhere.edge.outputs.hub import parse_address, parse_path, parse_port
 from hearwhere.edge.outputs.odas.links import Consumer
 from hearwhere.edge.rig.load import load_rig
+from hearwhere.edge.setup.odas_file import read_audio_formats
 
 
 def check_run_options(given: Mapping[str, Any]) -> None:
@@ -23,11 +24,21 @@ def check_run_options(given: Mapping[str, Any]) -> None:
             "`run` replaces no file, so the service would start only once. Leave out --record, "
             "and give --mcap a folder, ending in /."
         )
+    pipe = given["speaker_pcm"]
+    if given["separated"] or (pipe and not Path(pipe).is_fifo()):
+        raise InputError(
+            "`run` replaces no file, so the service would start only once. Leave out --separated, "
+            "and give --speaker-pcm a named pipe; or use --utterances or --audio-socket."
+        )
+    if given["audio_socket"] is not None:
+        parse_path(given["audio_socket"], "--audio-socket")
+    if given["odas_config"] is not None:
+        read_audio_formats(given["odas_config"])
     if given["socket"] is not None:
         parse_address(given["socket"], "--socket")
     if given["view"] is not None:
         parse_port(given["view"], "--view")
-    for kind in ("tracked", "potential"):
+    for kind in ("tracked", "potential", "separated", "postfiltered"):
         if (target := given[f"odas_{kind}"]) is not None:
             Consumer.parse(target, f"--odas-{kind}")
     if given["model"] is not None or given["method"] != DEFAULT_METHOD:

@@ -79,6 +79,11 @@ class Tracker:
         rows = _step(*self._table, self._places, *heard, self._records, slack)
         return self._sources(found, rows.tolist())
 
+    def doas(self) -> dict[int, Floats]:
+        """By id, each track's DOAs (subarray, 3) on the layout's grids; NaN where not seen."""
+        live = self._table.live[: self._table.counts[table.LIVE]]
+        return dict(zip(live["id"].tolist(), _doas(live, len(self._layout.grids)), strict=True))
+
     def _take_layout(self, layout: Layout) -> None:
         """A subarray that lost or regained microphones may measure along other axes."""
         for subarray, (old, new) in enumerate(zip(self._layout.grids, layout.grids, strict=True)):
@@ -238,3 +243,13 @@ def _pace(track: Record) -> float:
             rate = track.estimates[subarray, motion.RATE : motion.P_DOA]
             fastest = max(fastest, np.sqrt(np.sum(rate**2)))
     return fastest
+
+
+@kernel
+def _doas(tracks: Records, subarrays: int) -> Floats:
+    doas = np.full((len(tracks), subarrays, 3), np.nan)
+    for row in range(len(tracks)):
+        for subarray in range(subarrays):
+            for axis in range(3 * sees(tracks[row], subarray)):
+                doas[row, subarray, axis] = tracks[row].estimates[subarray, motion.DOA + axis]
+    return doas

@@ -1,1 +1,1 @@
-"""Who has the floor."""
+"""Who has the floor, and each source's sound: masks, beamformer and utterances."""

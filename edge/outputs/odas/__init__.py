@@ -1,4 +1,4 @@
-"""ODAS's two streams of directions, for the programs that were written to read them."""
+"""ODAS's streams, for the programs that were written to read them. Its audio is in `audio`."""
 
 from hearwhere.edge.outputs.odas.streams import Potential, Tracked
 

@@ -1,4 +1,4 @@
-"""Numbered frames on a TCP connection that we open, as ODAS does: the consumer listens."""
+"""Frames on a TCP connection that we open, as ODAS does: the consumer listens."""
 
 import fcntl
 import logging
@@ -7,6 +7,7 @@ import sys
 import termios
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from hearwhere.edge.errors import HearwhereError, InputError
@@ -19,6 +20,9 @@ _CONNECT_S, _RETRY_S, _REPLAY_PATIENCE_S = 3.0, 0.25, 10.0
 _SEND_BUFFER, _MOST_UNDELIVERED = 131_072, 16_384
 _FRAMES_AT_ONCE = 1000
 _FRAME = b'{\n    "timeStamp": %d,\n    "src": [\n%b\n    ]\n}\n'
+
+# From what frames hold, the number sent so far and a count, to the bytes of the next frames.
+Encoder = Callable[[bytes, int, int], bytes]
 
 
 @dataclass(frozen=True)
@@ -58,13 +62,23 @@ def _frames(rows: bytes, sent: int, count: int) -> bytes:
     return b"".join(_FRAME % (sent + n + 1, rows) for n in range(count))
 
 
+def _undelivered(connection: socket.socket) -> int:
+    return int.from_bytes(fcntl.ioctl(connection, termios.TIOCOUTQ, bytes(4)), sys.byteorder)
+
+
 class ReplayLink:
-    """Waits for the consumer, and ends the run rather than lose a frame."""
+    """Waits for the consumer, and ends the run rather than lose a frame.
+
+    `one_by_one` lets each send arrive before the next, so that TCP does not join and recut them.
+    """
 
     connected, failing = True, False
 
-    def __init__(self, consumer: Consumer) -> None:
+    def __init__(
+        self, consumer: Consumer, encode: Encoder = _frames, one_by_one: bool = False
+    ) -> None:
         self._consumer, self._sent = consumer, 0
+        self._encode, self._one_by_one = encode, one_by_one
         deadline, told = time.monotonic() + _REPLAY_PATIENCE_S, False
         while True:
             try:
@@ -87,7 +101,10 @@ class ReplayLink:
         try:
             for done in range(0, count, _FRAMES_AT_ONCE):
                 share = min(count - done, _FRAMES_AT_ONCE)
-                self._connection.sendall(_frames(rows, self._sent + done, share))
+                self._connection.sendall(self._encode(rows, self._sent + done, share))
+            while self._one_by_one and _undelivered(self._connection):
+                self._connection.send(b"")  # which fails once the consumer has gone
+                time.sleep(0.001)
         except OSError as error:
             raise HearwhereError(
                 f"The consumer on {self._consumer} left before the replay ended: "
@@ -103,8 +120,10 @@ class ReplayLink:
 class LiveLink:
     """Never waits. A side thread connects, and frames that cannot go now get no number."""
 
-    def __init__(self, consumer: Consumer) -> None:
-        self._consumer = consumer
+    def __init__(
+        self, consumer: Consumer, encode: Encoder = _frames, room: int = _MOST_UNDELIVERED
+    ) -> None:
+        self._consumer, self._encode, self._room = consumer, encode, room
         self._client: Client | None = None
         self._sent, self._stalled = 0, False
         self._closed = threading.Event()
@@ -125,9 +144,8 @@ class LiveLink:
         if (client := self._client) is None:
             return
         client.flush()
-        undelivered = fcntl.ioctl(client.connection, termios.TIOCOUTQ, bytes(4))
-        has_room = int.from_bytes(undelivered, sys.byteorder) < _MOST_UNDELIVERED
-        self._stalled = not (has_room and client.send(_frames(rows, self._sent, count)))
+        has_room = _undelivered(client.connection) < self._room
+        self._stalled = not (has_room and client.send(self._encode(rows, self._sent, count)))
         self._sent += 0 if self._stalled else count
         if not client.open or client.connection.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
             client.connection.close()

@@ -9,9 +9,11 @@ from hearwhere.edge.fusion.sources import Source
 from hearwhere.edge.localizer import Step
 from hearwhere.edge.outputs.base import Context, Output
 from hearwhere.edge.outputs.odas.links import Consumer, LiveLink, ReplayLink
+from hearwhere.edge.rig.model import BEAM_WIDTH, Beam
 from hearwhere.edge.seats import SEATS, reseat
 
 _HOP_SAMPLES = 128
+_FIRST_TARGET_ID = 1_000_000_001  # which no track's id will reach
 # ODAS's consumers draw a track whatever its activity, and it ends one after 2 s of silence.
 _SHOWN_WHILE_HELD_S = 1.5
 # odas_web finds the end of a frame by counting characters, so the spaces matter.
@@ -55,13 +57,14 @@ class _Stream(Output):
 
 
 class Tracked(_Stream):
-    """The sources, each in the same row for as long as it is shown."""
+    """The rig's beams, and then the sources. Each keeps its row, which is its audio's channel."""
 
     _option, _empty_row = "--odas-tracked", _TRACKED % (0, b"", 0, 0, 0, 0)
 
     def __init__(self, target: str, context: Context) -> None:
         super().__init__(target, context)
-        self._seated: list[int | None] = [None] * SEATS
+        self._beams = context.rig.beams
+        self._seated: list[int | None] = [None] * (SEATS - len(self._beams))
         self._last_active: dict[int, float] = {}
 
     def _rows(self, step: Step) -> list[bytes]:
@@ -70,13 +73,18 @@ class Tracked(_Stream):
             for source in step.sources
         }
         yaw = step.pose.yaw if step.pose else 0.0
-        rows: dict[int, bytes] = {}
+        rows: dict[int | None, bytes] = {}
         for source in step.sources:
             if step.t - self._last_active[source.id] < _SHOWN_WHILE_HELD_S:
                 activity = source.confidence * source.active
                 rows[source.id] = _TRACKED % (source.id, b"dynamic", *_unit(source, yaw), activity)
-        self._seated = reseat(self._seated, list(rows))
-        return [self._empty_row if id_ is None else rows[id_] for id_ in self._seated]
+        if self._context.separating:
+            ids = {vars(source)["channel"]: source.id for source in step.sources}
+            self._seated = [ids.get(row) for row in range(len(self._beams), SEATS)]
+        else:
+            self._seated = reseat(self._seated, [id_ for id_ in rows if id_])
+        targets = [_target(row, beam, step.sources, yaw) for row, beam in enumerate(self._beams)]
+        return targets + [rows.get(id_, self._empty_row) for id_ in self._seated]
 
 
 class Potential(_Stream):
@@ -93,6 +101,13 @@ class Potential(_Stream):
         count = min(len(detections.groups), SEATS)
         found = (self._snapshots.source(detections, index) for index in range(count))
         return [_POTENTIAL % (*_unit(source), source.confidence) for source in found if source]
+
+
+def _target(row: int, beam: Beam, sources: list[Source], yaw: float) -> bytes:
+    """A beam as one of ODAS's fixed targets, with the activity of any source in it."""
+    inside = (own for own in sources if math.dist(_unit(own, yaw), beam.direction) < BEAM_WIDTH)
+    activity = max((own.confidence * own.active for own in inside), default=0)
+    return _TRACKED % (_FIRST_TARGET_ID + row, beam.name.encode(), *beam.direction, activity)
 
 
 def _unit(source: Source, yaw: float = 0.0) -> tuple[float, float, float]:
