@@ -10,6 +10,7 @@ from hearwhere.train.cli.demo_recording import demo_recording
 from hearwhere.train.cli.direct_path import direct_path
 from hearwhere.train.cli.error_model import error_model
 from hearwhere.train.cli.evaluate import evaluate
+from hearwhere.train.cli.fine_tune import fine_tune
 from hearwhere.train.cli.fsgcc_cnn import fsgcc_cnn
 from hearwhere.train.cli.phase_cnn import phase_cnn
 from hearwhere.train.cli.reproduce_fsgcc import reproduce_fsgcc
@@ -26,6 +27,7 @@ COMMANDS = [
     direct_path,
     error_model,
     evaluate,
+    fine_tune,
     fsgcc_cnn,
     phase_cnn,
     reproduce,

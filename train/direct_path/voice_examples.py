@@ -46,7 +46,7 @@ def voice_example(
     if kind != 0:
         rest += _heard(rng, signals.non_voice(rng, count, recordings), rt60_s)
         rest *= gain(rng.uniform(-12, 8))
-    if robots and rng.random() < 0.5:
+    if robots and rng.random() < 0.3:
         noise = robots[int(rng.integers(len(robots)))].excerpt(rng, count)
         rest *= rng.random() < 0.3
         rest += noise[rng.integers(len(noise))] * gain(rng.uniform(-15, 5))

@@ -100,7 +100,7 @@ def _scene(
     kept = (lead + STEPS) * STEP_SAMPLES
     # Most clips are cut from the middle of a sound, with its echoes already in the room.
     total = kept + 5 * STEP_SAMPLES * (rng.random() < 0.6)
-    nobody = rng.random() < (0.2 if mode == "keep-steady" else 0.09)
+    nobody = rng.random() < (0.2 if mode == "keep-steady" or setting.robot else 0.09)
     talkers = [first, 1 - first][: 0 if nobody else 1 + (rng.random() < 0.3)]
     audio = np.zeros((len(setting.mics), total), np.float32)
     active = np.zeros((len(talkers), STEPS), bool)

@@ -1,0 +1,1 @@
+"""Adapting the default model to the noise of one robot."""
