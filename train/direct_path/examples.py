@@ -17,7 +17,7 @@ CANDIDATES = 24
 FURTHEST_PAIR = [8, 16]  # of those on either side of the truth
 COMMON_MODE = -2  # the candidate with no delay, in a scene that has such noise
 SCENES_PER_ROOM = 8
-_RIVAL_RADIUS = 0.25  # a vote this close to another talker is neither right nor wrong
+_RIVAL_RADIUS = 0.25  # a peak this close to another talker is neither right nor wrong
 # The bins that can be steered, in the order of the network's output.
 _FOLDED = np.arange(FRAMES * BINS).reshape(-1, FOLD, BINS).swapaxes(0, 1)
 _STEERABLE = _FOLDED[..., EDGE_BINS:-EDGE_BINS].flatten()

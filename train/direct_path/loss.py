@@ -1,4 +1,4 @@
-"""Training end to end on the direction: the votes that the weights give must peak at the truth."""
+"""Training end to end on the direction: the scores that the weights give must peak at the truth."""
 
 import torch
 from torch import nn
