@@ -3,7 +3,7 @@
 import numpy as np
 
 from hearwhere.edge.conventions import RATE_HZ, STEP_SAMPLES, Floats, Ints
-from hearwhere.edge.features import background, cues, short_fft, whitening
+from hearwhere.edge.features import background, cues, fading, short_fft, whitening
 from hearwhere.edge.features.grid import Grid
 from hearwhere.edge.features.stft import Stft
 from hearwhere.edge.jit import kernel
@@ -69,6 +69,7 @@ class DirectPathFeatures:
         self._past[:] = -1
         self._last_normalized[:] = 0
         self.still_steps = 0  # in a row, with nothing but the background
+        self._history = fading.no_history()
 
     def rewind(self) -> None:
         """Go back to the start of a clip that has been studied, to hear it with that knowledge."""
@@ -86,6 +87,10 @@ class DirectPathFeatures:
         if self._learning and self._steps < _FLOOR_SETTLES_STEPS:
             self._steps = int(self.background.steps[0])
             self._floor_age[:] = self._steps / _FLOOR_SETTLES_STEPS
+
+    def is_fading(self) -> bool:
+        """Whether sound only dies away in the step that was last studied. Ask for every step."""
+        return fading.is_fading(self._power, self.background.floor, self._history)
 
     def adapt(self) -> None:
         """Bring a share of the whitener's bins up to date."""

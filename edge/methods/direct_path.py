@@ -61,9 +61,15 @@ class WeightedBins(Estimator):
             front.adapt()
             return self._first_rows(0)
         front.describe()
+        if self._streaming and front.is_fading():
+            self._pass_over()
+            return self._first_rows(0)
         if self.top_hz < math.inf:
             front.loudness[:, int(self.top_hz / BAND_HZ) :] = 0
         return self._first_rows(self._fill_rows())
+
+    def _pass_over(self) -> None:
+        """Keep up the history of a step that the network does not see."""
 
     def _fill_rows(self) -> int:
         return _steer(self._weigh(self._front.inputs), *self._found, *self._rows)
@@ -75,6 +81,7 @@ class WeightedBins(Estimator):
     def forget(self, keep_steady: bool) -> None:
         """See `Estimator`."""
         self._front.forget(keep_steady)
+        self._streaming = True  # a clip is heard whole, since it may have few steps
         self.restart()
         scores, bands, times, spectra = self._rows
         learnt = self._front.background
@@ -95,6 +102,7 @@ class WeightedBins(Estimator):
     def rewind(self) -> None:
         """See `Estimator`."""
         self._front.rewind()
+        self._streaming = False
         self.restart()
 
 
@@ -115,6 +123,9 @@ class VoicedBins(WeightedBins):
         """See `Estimator`."""
         super().restart()
         self._packer.restart()
+
+    def _pass_over(self) -> None:
+        self._packer(self._front)
 
     def _fill_rows(self) -> int:
         outputs = self._weigh(self._packer(self._front))

@@ -1,0 +1,38 @@
+"""Telling the steps in which sound only dies away. They hold echoes, and are not worth steering."""
+
+import numpy as np
+
+from hearwhere.edge.conventions import Floats
+from hearwhere.edge.features.steering import EDGE_BINS
+from hearwhere.edge.jit import kernel
+
+_QUARTERS, _BANDS, _BINS_A_BAND = 4, 6, 10
+# Each quarter of a step is compared, band by band, with the four before it.
+_MOST_RISE, _MEAN_RISE = 1.6, 0.8
+_OVER_FLOOR = 2.0  # so that the background itself counts as faded
+
+
+def no_history() -> Floats:
+    """The powers (quarter, band) of the last step and of this one, before any sound."""
+    return np.zeros((2 * _QUARTERS, _BANDS), np.float32)
+
+
+@kernel
+def is_fading(power: Floats, floor: Floats, history: Floats) -> bool:
+    """Whether a step's power (frame, bin) falls on the whole, and rises much in no band."""
+    frames, most, mean = len(power) // _QUARTERS, 0.0, 0.0
+    for band in range(_BANDS):
+        first = EDGE_BINS + band * _BINS_A_BAND
+        least = _OVER_FLOOR * frames * floor[first : first + _BINS_A_BAND].sum() + 1e-30
+        for quarter in range(_QUARTERS):
+            history[quarter, band] = history[_QUARTERS + quarter, band]
+        for quarter in range(_QUARTERS):
+            own = before = np.float32(0)
+            for frame in range(quarter * frames, (quarter + 1) * frames):
+                for k in range(first, first + _BINS_A_BAND):
+                    own += power[frame, k]
+            for earlier in range(quarter, quarter + _QUARTERS):
+                before += history[earlier, band] / _QUARTERS
+            history[_QUARTERS + quarter, band], rise = own, own / max(before, least)
+            most, mean = max(most, rise), mean + rise / (_QUARTERS * _BANDS)
+    return bool(most < _MOST_RISE and mean < _MEAN_RISE)
