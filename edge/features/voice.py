@@ -44,6 +44,7 @@ def _zoom_turns() -> Floats:
 
 
 _TURNS = _zoom_turns()
+_NO_OUTPUTS = np.zeros(OUTPUT_SHAPE, np.float32)
 
 
 class VoiceFeatures:
@@ -55,6 +56,10 @@ class VoiceFeatures:
         self.inputs[:, HEARD - 2], self.inputs[:, HEARD - 1] = 2 * place - 1, np.exp(-6 * place)
         self._past = np.zeros((2 + _ZOOM, BINS), np.float32)
         self.state = _TURNS, self._past, self.inputs  # for `describe`
+
+    def fade(self) -> None:
+        """Let the memory lapse for a step. Kept as it is, it would take a motor for a voice."""
+        remember(_NO_OUTPUTS, self.inputs)
 
     def restart(self) -> None:
         """Forget all that was heard."""

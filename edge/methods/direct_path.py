@@ -126,6 +126,7 @@ class VoicedBins(WeightedBins):
 
     def _pass_over(self) -> None:
         self._packer(self._front)
+        self._packer.voice.fade()
 
     def _fill_rows(self) -> int:
         outputs = self._weigh(self._packer(self._front))

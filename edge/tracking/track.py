@@ -20,6 +20,7 @@ _LEVEL_STEPS = 8  # of sound, over which a level is averaged
 _FAINT_RATE = 0.03  # such steps end words, but many in a row mean that it has become quieter
 # Steps of one sound are alike, so each counts for a part, and the old ones fade.
 _VOICE_GAIN, _VOICE_KEPT = 0.4, 0.96
+_VOICE_BIAS = 0.4  # in noise, the network doubts a voice more often than it imagines one
 _SURELY_VOICE = 4.0
 
 # What may be at a track's place in a step. The first three are a source.
@@ -99,7 +100,9 @@ def characterize(track: Record, peaks: Records) -> None:
         if track.heard > 1 and power < count * ACTIVE_SHARE * track.power:
             rate = _FAINT_RATE
         track.power += rate * (power / count - track.power)
-        track.voice = _VOICE_KEPT * track.voice + _VOICE_GAIN * log_odds(voice / count)
+        track.voice = _VOICE_KEPT * track.voice + _VOICE_GAIN * (
+            log_odds(voice / count) + _VOICE_BIAS
+        )
         track.spoke |= track.voice > _SURELY_VOICE
 
 
