@@ -72,7 +72,8 @@ def test_claps_and_beeps_from_one_place_are_never_learnt_and_never_the_speaker(k
 
 def with_loudspeaker(speech, late_s, level):
     """The robot talks for five seconds, and someone at 40° for the last three and on."""
-    playback, talker = placed(speech[0], 0.3, 8), placed(speech[1], 2.5, 8)
+    # Reversed, since all of a synthesizer's voices share pieces of waveform.
+    playback, talker = placed(speech[0][::-1], 0.3, 8), placed(speech[1], 2.5, 8)
     sound = level * 0.1 * np.tanh(10 * np.roll(playback, round(late_s * RATE)))
     audio = record(WITH_PLAYBACK, (sound, at(-120, 0.2)), (talker, at(40)))
     audio[4] = playback

@@ -14,6 +14,7 @@ _LATEST, _EARLIEST = round(0.3 * RATE_HZ), round(0.2 * RATE_HZ)  # the sound, ag
 _TAPER = np.minimum(8 * np.hanning(_WINDOW), 1).astype(np.float32)
 _CHECK_STEPS = 4  # of playback, between two checks
 _PEAK = 8.0  # over the correlation's RMS, which chance does not reach
+_SAME_LAG = 32  # samples
 _MUTED_CHECKS = 3
 
 
@@ -22,6 +23,7 @@ class PlaybackDelay:
 
     def __init__(self) -> None:
         self.lag: int | None = None
+        self._last_lag: int | None = None
         self._recent = np.zeros((2, _WINDOW), np.float32)
         self._steps = self._failures = 0
 
@@ -46,7 +48,11 @@ class PlaybackDelay:
         correlation = scipy.fft.irfft(cross / (np.abs(cross) + np.float32(1e-30)))
         lags = np.abs(np.concatenate([correlation[-_EARLIEST:], correlation[:_LATEST]]))
         top = int(lags.argmax())
-        if lags[top] > _PEAK * correlation.std():
-            self.lag, self._failures = top - _EARLIEST, 0
-        else:
+        lag, before = top - _EARLIEST, self._last_lag
+        if lags[top] <= _PEAK * correlation.std():
             self._failures += 1
+            return
+        self._last_lag = lag
+        # Two voices can agree for a moment, but not twice at one lag.
+        if before is not None and abs(lag - before) <= _SAME_LAG:
+            self.lag, self._failures = lag, 0

@@ -103,6 +103,8 @@ def characterize(track: Record, peaks: Records) -> None:
         track.voice = _VOICE_KEPT * track.voice + _VOICE_GAIN * (
             log_odds(voice / count) + _VOICE_BIAS
         )
+        if track.voice < -_SURELY_VOICE:  # so that someone who speaks from there is soon known
+            track.voice = -_SURELY_VOICE
         track.spoke |= track.voice > _SURELY_VOICE
 
 
