@@ -62,9 +62,9 @@ def _ours(scene: scenes.Scene, rig: Path, separate: bool) -> Callable[[], float]
 
 
 def _odas(odaslive: Path, scene: scenes.Scene, folder: Path, *flags: str) -> Callable[[], float]:
-    """Its cheaper separation, delay-and-sum."""
-    nowhere = Path(os.devnull)
-    config = odas.separating(odas.groups(scene.rig), "dds", nowhere, nowhere)
+    """Its cheaper separation, delay-and-sum. It writes as many bytes of audio as we do."""
+    nowhere, files = Path(os.devnull), (folder / "separated.out", folder / "filtered.out")
+    config = odas.separating(odas.groups(scene.rig), "dds", *files)
 
     def command_for(seconds: float) -> timing.Command:
         raw = scene.save_audio(folder / f"{seconds}.raw", seconds)

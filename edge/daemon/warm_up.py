@@ -38,8 +38,11 @@ def first_step(rig: Rig, method: Method) -> None:
 
 def separate_once(rig: Rig, method: Method) -> None:
     """Hear one step of noise with a beam, which loads all of separation's kernels for a rig."""
+    from hearwhere.edge.voices.utterances import load_segmenter
+
     (block,) = array_blocks(np.random.default_rng(0).normal(0, 0.1, (rig.width, STEP_SAMPLES)), rig)
     Localizer(replace(rig, beams=(Beam("", (1, 0, 0)),)), method, separate=True).step(block)
+    load_segmenter()
 
 
 def locate_once(rig: Rig, method: Method) -> None:

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from hearwhere.edge.conventions import RATE_HZ, STEP_S, Floats
+from hearwhere.edge.conventions import RATE_HZ, STEP_S, Bools, Floats
 from hearwhere.edge.fusion.sources import Source
+from hearwhere.edge.jit import kernel
 from hearwhere.edge.voices.frames import HISTORY_STEPS, HOP, STEP_FRAMES
 from hearwhere.edge.voices.masks import PRESENT
 from hearwhere.edge.voices.separated import Utterance
@@ -46,12 +47,9 @@ class Segmenter:
         self, source: Source, samples: Floats, presence: Floats, epoch: float | None
     ) -> list[Utterance]:
         """Take the next samples, and the presence in each hop. `epoch` is Unix time at `t` = 0."""
-        hops = samples.reshape(-1, HOP)
-        energies = np.einsum("hn,hn->h", hops, hops).tolist()
-        self._loudest = max(_KEEP_LOUDEST * self._loudest, *energies)
-        pairs, least = zip(presence.tolist(), energies, strict=True), _AUDIBLE * self._loudest
-        present = [share > PRESENT and energy > least for share, energy in pairs]
-        self._hops += list(hops)
+        flags, self._loudest = _sounding(samples, presence, self._loudest)
+        present = flags.tolist()
+        self._hops += [samples[first : first + HOP] for first in range(0, len(samples), HOP)]
         self._present += present
         if source.silent_s < STEP_S / 2:
             if not self._heard:
@@ -115,6 +113,23 @@ class Segmenter:
         if count > 0:
             del self._hops[:count], self._present[:count]
             self._first += count * HOP
+
+
+def load_segmenter() -> None:
+    """Load its kernel, which no warm-up reaches without a track."""
+    _sounding(np.zeros(HOP, np.float32), np.zeros(1, np.float32), 0.0)
+
+
+@kernel
+def _sounding(samples: Floats, presence: Floats, loudest: float) -> tuple[Bools, float]:
+    """Whether the source is present and audible in each hop, and the loudest energy of late."""
+    energies, loudest = np.zeros(len(presence)), _KEEP_LOUDEST * loudest
+    for hop in range(len(presence)):
+        own, energy = samples[hop * HOP :], np.float32(0)
+        for n in range(HOP):
+            energy += own[n] * own[n]
+        energies[hop], loudest = energy, max(loudest, float(energy))
+    return (presence > PRESENT) & (energies > _AUDIBLE * loudest), loudest
 
 
 def _is_voice(heard: list[Source]) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hearwhere.edge.conventions import STEP_SAMPLES, Floats, Ints
+from hearwhere.edge.jit import kernel
 from hearwhere.edge.voices.beamformer import Beamformer
 from hearwhere.edge.voices.frames import HISTORY_STEPS, HOP, STEP_FRAMES, synthesize
 from hearwhere.edge.voices.history import History
@@ -47,9 +48,7 @@ class Voice:
         learnt_from = history.frames(HISTORY_STEPS) if fresh else frames
         spectra = beamformer(history.spectra, learnt_from, slot)
         samples = synthesize(spectra[: len(self._tail), -len(frames) :], self._tail)
-        # A class also draws in others' reverberation, so it counts only where it leads the sources.
-        presence = beamformer.home.presence[:-1].take(frames, axis=1)
-        return samples, presence[slot] * (presence.argmax(axis=0) == slot)
+        return samples, _where_leading(beamformer.home.presence, frames, slot)
 
     def faded(self, samples: Floats, pausing: bool = False) -> Floats:
         """The newest samples for a channel: they fade in at birth, and are ducked in a pause."""
@@ -73,6 +72,9 @@ class Voice:
         Their merit is the source's level over that of reverberation and noise, which needs no
         calibration of one board's gain against another's.
         """
+        only = mixtures[0] if len(mixtures) == 1 else None
+        if only is not None and only is self._used.get(0) and not math.isnan(leads[only.rows[0]]):
+            return False
         listening = {index: own for index, own in enumerate(mixtures) if own is not None}
         steered = {n: own for n, own in listening.items() if not math.isnan(leads[own.rows[0]])}
         if not steered:
@@ -103,3 +105,12 @@ class Voice:
             if fits and devices[own[0]] == devices[rows[0]]:
                 rows, self._used[index] = np.concatenate([rows, own]), listening[index]
         self._beamformer = Beamformer(home, rows[len(home.rows) :])
+
+
+@kernel
+def _where_leading(presence: Floats, frames: Ints, slot: int) -> Floats:
+    """A class also draws in others' reverberation, so it counts only where it leads the sources."""
+    out = np.empty(len(frames), np.float32)
+    for index, frame in enumerate(frames):
+        out[index] = presence[slot, frame] * (presence[:-1, frame].argmax() == slot)
+    return out
