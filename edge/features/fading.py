@@ -9,6 +9,7 @@ from hearwhere.edge.jit import kernel
 _QUARTERS, _BANDS, _BINS_A_BAND = 4, 6, 10
 # Each quarter of a step is compared, band by band, with the four before it.
 _MOST_RISE, _MEAN_RISE = 1.6, 0.8
+_LEVEL, _TONE = 0.25, 10.0  # a band that keeps its level, well over the floor, holds a tone
 _OVER_FLOOR = 2.0  # so that the background itself counts as faded
 
 
@@ -20,12 +21,13 @@ def no_history() -> Floats:
 @kernel
 def is_fading(power: Floats, floor: Floats, history: Floats) -> bool:
     """Whether a step's power (frame, bin) falls on the whole, and rises much in no band."""
-    frames, most, mean = len(power) // _QUARTERS, 0.0, 0.0
+    frames, most, mean, sustained = len(power) // _QUARTERS, 0.0, 0.0, False
     for band in range(_BANDS):
         first = EDGE_BINS + band * _BINS_A_BAND
         least = _OVER_FLOOR * frames * floor[first : first + _BINS_A_BAND].sum() + 1e-30
         for quarter in range(_QUARTERS):
             history[quarter, band] = history[_QUARTERS + quarter, band]
+        level = True
         for quarter in range(_QUARTERS):
             own = before = np.float32(0)
             for frame in range(quarter * frames, (quarter + 1) * frames):
@@ -35,4 +37,6 @@ def is_fading(power: Floats, floor: Floats, history: Floats) -> bool:
                 before += history[earlier, band] / _QUARTERS
             history[_QUARTERS + quarter, band], rise = own, own / max(before, least)
             most, mean = max(most, rise), mean + rise / (_QUARTERS * _BANDS)
-    return bool(most < _MOST_RISE and mean < _MEAN_RISE)
+            level &= abs(rise - 1) < _LEVEL and own > _TONE * least
+        sustained |= level
+    return bool(not sustained and most < _MOST_RISE and mean < _MEAN_RISE)

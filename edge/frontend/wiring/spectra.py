@@ -15,6 +15,9 @@ _ONSET_SNR, _DECAY_SNR = 10.0, 10.0  # of power, over the floor
 _RISE, _FALL = 3.0, 0.3  # of power, over the loudest of the frames before
 _MEMORY_FRAMES = 4
 _LEAST_ONSETS = 150  # cells; a word has about as many
+# A tone's standing wave can look like any miswiring, so this share of the bins must have onsets
+# within 30 dB of the strongest.
+_LEAST_BREADTH, _FAINTEST = 0.35, 1e-3
 
 
 @dataclass(frozen=True)
@@ -57,8 +60,10 @@ class Speech:
 
     @property
     def is_telling(self) -> bool:
-        """Whether sounds came and went often enough to judge by."""
-        return bool(np.count_nonzero(self.onsets) >= _LEAST_ONSETS)
+        """Whether sounds came and went often enough to judge by, and were more than tones."""
+        by_bin = (self.power * self.onsets).sum(axis=1)
+        broad = np.mean(by_bin > _FAINTEST * by_bin.max()) >= _LEAST_BREADTH
+        return bool(broad and np.count_nonzero(self.onsets) >= _LEAST_ONSETS)
 
     @cached_property
     def decay_covariance(self) -> Complexes:
