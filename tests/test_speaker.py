@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from commands import follow, lines
+from commands import follow, lines, locate
 from physics import (
     RATE,
     SQUARE,
@@ -50,7 +50,7 @@ def test_the_floor_passes_at_last_to_someone_who_cut_in():
     assert speakers("#" * 10 + "." * 30, "." * 5 + "#" * 35) == "1" * 33 + "2" * 7
 
 
-@pytest.mark.parametrize("other", [0.4, None])
+@pytest.mark.parametrize("other", [0.45, None])
 def test_another_sound_never_has_the_floor(other):
     found = speakers("." * 5 + "#" + "." * 34, "#" * 40, speech=(0.9, other))
     assert found == "." * 5 + "1" * 35
@@ -101,3 +101,9 @@ def test_a_voice_comes_first_and_has_the_floor_beside_a_louder_bang(speech, tmp_
         assert angular_distance(other["azimuth_deg"], -60) < 3 and other["speech"] < 0.4
     assert {step["speaker"] for step in steps if step["t"] < 1} == {None}
     assert {step["speaker"] for step in steps if step["t"] > 1.6} == {voice["id"]}
+
+
+def test_those_who_take_turns_in_a_clip_each_have_their_whole_level():
+    turns = [(np.pad(bursts(1, n, -30), (n * RATE, (2 - n) * RATE)), at(100 * n)) for n in range(3)]
+    levels = [source.level_db for source in locate(BOARD, record(BOARD, *turns))]
+    assert levels == pytest.approx([-30] * 3, abs=3)

@@ -26,6 +26,7 @@ from scipy.signal import fftconvolve, resample_poly
 
 from hearwhere.edge.capture.files import array_blocks
 from hearwhere.edge.frontend.stage import FrontEnd
+from hearwhere.edge.frontend.wiring.spectra import Speech
 from hearwhere.edge.rig.load import build_rig
 
 ARRAYS = {
@@ -163,6 +164,20 @@ def test_a_sound_rig_is_not_blamed(scene):
 @pytest.mark.parametrize(("fault", "mics"), [(delay, [2, 3]), (invert, [0, 1]), (copy, [1, 2])])
 def test_faults_show_without_a_room(fault, mics):
     assert watched({"array": [LINE]}, fault(in_the_open(LINE, at(55), 1e-3), mics))[-1]
+
+
+def test_an_alarm_s_standing_waves_are_no_fault():
+    time = np.arange(8 * RATE) / RATE
+    room = pra.ShoeBox((6, 5, 2.8), RATE, materials=pra.Material(0.2), max_order=12)
+    room.add_source(CENTRE + at(50, 2.0, 0.3))
+    room.add_microphone_array((CENTRE + build_rig({"array": [SQUARE]}).mics).T).compute_rir()
+    for pitch_hz in (700, 1300, 2100, 3100):
+        gate = np.clip(50 * np.minimum(time % 0.4, 0.25 - time % 0.4), 0, 1)
+        beeps = 0.05 * gate * np.sin(2 * np.pi * pitch_hz * time)
+        audio = np.array([fftconvolve(beeps, rir[0])[: len(time)] for rir in room.rir])
+        audio += hiss(audio.shape, 3e-4)
+        assert not Speech.of(audio.astype(np.float32), RATE).is_telling
+        assert not any(watched({"array": [SQUARE]}, audio))
 
 
 def test_millimetres_of_misplacement_are_no_fault():

@@ -10,6 +10,7 @@ _QUARTERS, _BANDS, _BINS_A_BAND = 4, 6, 10
 # Each quarter of a step is compared, band by band, with the four before it.
 _MOST_RISE, _MEAN_RISE = 1.6, 0.8
 _LEVEL, _TONE = 0.25, 10.0  # a band that keeps its level, well over the floor, holds a tone
+_LOUD, _LOUD_BANDS = 4.0, 2  # what dies away was so far over the floor, in so many bands
 _OVER_FLOOR = 2.0  # so that the background itself counts as faded
 
 
@@ -22,6 +23,7 @@ def no_history() -> Floats:
 def is_fading(power: Floats, floor: Floats, history: Floats) -> bool:
     """Whether a step's power (frame, bin) falls on the whole, and rises much in no band."""
     frames, most, mean, sustained = len(power) // _QUARTERS, 0.0, 0.0, False
+    loud_bands = 0
     for band in range(_BANDS):
         first = EDGE_BINS + band * _BINS_A_BAND
         least = _OVER_FLOOR * frames * floor[first : first + _BINS_A_BAND].sum() + 1e-30
@@ -36,7 +38,11 @@ def is_fading(power: Floats, floor: Floats, history: Floats) -> bool:
             for earlier in range(quarter, quarter + _QUARTERS):
                 before += history[earlier, band] / _QUARTERS
             history[_QUARTERS + quarter, band], rise = own, own / max(before, least)
-            most, mean = max(most, rise), mean + rise / (_QUARTERS * _BANDS)
+            most, mean = max(most, float(rise)), mean + rise / (_QUARTERS * _BANDS)
             level &= abs(rise - 1) < _LEVEL and own > _TONE * least
         sustained |= level
-    return bool(not sustained and most < _MOST_RISE and mean < _MEAN_RISE)
+        loud_bands += history[_QUARTERS - 1, band] > _LOUD * least
+    # The voice network must go on hearing the background, or it takes each rattle for a word.
+    return bool(
+        loud_bands >= _LOUD_BANDS and not sustained and most < _MOST_RISE and mean < _MEAN_RISE
+    )

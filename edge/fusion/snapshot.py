@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hearwhere.edge.conventions import STEP_SAMPLES
 from hearwhere.edge.fusion.character import decibels
 from hearwhere.edge.fusion.detections import Detections
 from hearwhere.edge.fusion.fix import Fixer
@@ -9,6 +10,8 @@ from hearwhere.edge.fusion.measurements import measurement_at
 from hearwhere.edge.fusion.sources import Describer, Source
 from hearwhere.edge.fusion.tdoa import Tdoas
 from hearwhere.edge.rig.model import Rig
+
+_PRESENT = 0.3  # of what all peaks got from a step
 
 
 class Snapshots:
@@ -34,9 +37,20 @@ class Snapshots:
             fix = tdoas.refine(self._fixer, measurements, fix)
         numbers = fix and self._describer.numbers(fix, measurements)
         chance = round(float(found.groups["chance"][detection]), 3)
-        voice, power = (
-            sum(float(own[field]) for own in peaks.values()) / len(peaks)
-            for field in ("voice", "power")
-        )
+        voice = sum(float(own["voice"]) for own in peaks.values()) / len(peaks)
+        power = sum(
+            own["power"] / (_presence(found, index, ranks[index]) if whole_clip else 1)
+            for index, own in peaks.items()
+        ) / len(peaks)
         sound = [round(voice, 3), round(decibels(power), 1), 0.0]
         return self._describer.source(1, True, chance, numbers, sound) if numbers else None
+
+
+def _presence(found: Detections, subarray: int, rank: int) -> float:
+    """The share of a clip's sound during which a peak sounded, since sources may take turns."""
+    times, shares = found.spectra[subarray].times, found.shares[subarray]
+    if times is None:
+        return 1.0
+    steps = (times - 1) // STEP_SAMPLES
+    own, everyone = (np.bincount(steps, weights) for weights in (shares[rank], shares.sum(axis=0)))
+    return float(max(everyone[own > _PRESENT * everyone].sum() / everyone.sum(), 0.05))

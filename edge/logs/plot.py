@@ -67,7 +67,9 @@ def draw(sketch: Sketch, title: str, rig: Rig | None = None) -> Figure:
         title += f", {first} to {last} UTC"
     figure.suptitle(_label(title, 120))
     if keys := _legend(sketch):
-        figure.legend(handles=keys, loc="outside lower center", ncols=6, frameon=False)
+        figure.legend(
+            handles=keys, loc="outside lower center", ncols=3 + 2 * len(frames), frameon=False
+        )
     return figure
 
 

@@ -305,8 +305,8 @@ def bear(
     track.id = track.silence = track.overlap = track.heard = 0
     track.voice = track.power = track.watched = 0
     track.restlessness = 1
-    track.hidden = track.settled = track.talked_over = track.spoke = track.clutter = False
-    track.in_room, track.turned = False, 0
+    track.hidden = track.settled = track.spoke = track.clutter = False
+    track.in_room, track.turned, track.talked_over = False, 0, company > 0.5
     track.visibility[:], track.ranks[:], track.fixed_from[:] = 0, -1, 0
     source, echo, total = untracked(lead_peak, company, parameters)
     false = total - source - echo

@@ -20,6 +20,7 @@ _TENTATIVE_STEPS, _OVERLAP_STEPS = round(1.0 / STEP_S), round(2.0 / STEP_S)
 _MAX_LIVE, _MAX_REMEMBERED = 20, 32
 _GATE = 4.0  # two deviations, squared
 _LEAST_EXISTENCE = 0.25
+_KNOCK_STEPS, _NO_DELAY = 4, 0.04
 _RESTLESS = 0.15
 _ROAMING_S = 0.8
 
@@ -69,10 +70,19 @@ def advance(
             _remove(memory, counts, REMEMBERED, row)
     for track in live[: counts[LIVE]]:
         characterize(track, peaks)
-        if not track.id and existence(track) > parameters.confirmation:
+        likely = not track.id and existence(track) > parameters.confirmation
+        if likely and not _may_be_a_knock(track, sensors):
             _confirm(track, live, memory, counts, sensors, parameters)
     _merge_duplicates(live[: counts[LIVE]], sensors, parameters)
     _end_tracks(live, memory, counts)
+
+
+@kernel
+def _may_be_a_knock(track: Record, sensors: Floats) -> bool:
+    """A knock through the board has no delays, and under speech it can pass for a voice."""
+    if len(sensors) > 1 or not track.talked_over or track.heard >= _KNOCK_STEPS:
+        return False
+    return motion.squared_distance(track.estimates[0], np.zeros(3), sensors[0]) < _NO_DELAY**2
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 from hearwhere.edge.fusion.sources import Source
 
-_TAKES_FLOOR, _KEEPS_FLOOR = 0.6, 0.15  # of `speech`; the margin keeps a doubtful voice steady
+_TAKES_FLOOR, _KEEPS_FLOOR = 0.6, 0.4  # of `speech`; the margin keeps a doubtful voice steady
 # Someone who is talked over is heard less often, so a longer silence is needed to pass them over.
 _PAUSE_S, _PAUSE_WHEN_TALKED_OVER_S = 0.55, 1.5
 

@@ -18,7 +18,7 @@ from hearwhere.train.tracker.examples import Example
 TERMS = ("error", "ghost", "surplus", "slip", "confidence", "spread", "dropped")
 _ERROR, _GHOST, _SURPLUS, _SLIP, _CONFIDENCE, _SPREAD, _DROPPED = range(len(TERMS))
 # In units of a talker who is missed for one step.
-WEIGHTS = np.array([1.0, 2.5, 0.5, 80.0, 0.6, 0.015, 0.05])
+WEIGHTS = np.array([1.0, 1.5, 0.4, 80.0, 0.4, 0.015, 0.05])
 
 _MISS, _GHOST_ANGLE = np.radians(MISS_DEG), np.radians(GHOST_DEG)
 _SETTLED_STEPS = 4  # for which a track follows someone before that is taken for their id
