@@ -2,8 +2,7 @@ import subprocess
 
 import pytest
 from fakemic import Cards, build_plugin
-
-from hearwhere.train.scenes.demo import speak
+from physics import speak
 
 SENTENCES = (
     "Please bring the blue box back to the kitchen table before it gets too dark to see.",

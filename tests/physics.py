@@ -17,12 +17,22 @@ LINE = {"ula": {"count": 4, "spacing": 0.04}}
 SQUARE = {"mics": [[-0.032, 0, 0], [0, -0.032, 0], [0.032, 0, 0], [0, 0.032, 0]]}
 
 
+def _synthesized(voice, words):
+    wav = subprocess.run(["espeak-ng", "-v", voice, "--stdout", words], capture_output=True).stdout
+    return soundfile.read(io.BytesIO(wav))
+
+
+def speak(voice, words):
+    """`words` in one of the voices of espeak-ng."""
+    sound, own_rate = _synthesized(voice, words)
+    return soxr.resample(np.trim_zeros(sound), own_rate, RATE)
+
+
 @functools.cache
 def _vowels(voice, rate):
     """The starts of a sentence's vowels, 0.14 s of each, with the treble lifted."""
     words = "Daddy bought a bigger dog today, but did Debbie get a good bag, and go to bed by day?"
-    wav = subprocess.run(["espeak-ng", "-v", voice, "--stdout", words], capture_output=True).stdout
-    sound, own_rate = soundfile.read(io.BytesIO(wav))
+    sound, own_rate = _synthesized(voice, words)
     span = own_rate // 100
     loud = np.convolve(sound**2, np.ones(span) / span, "same") > 0.25 * sound.var()
     starts = [n for n in np.flatnonzero(loud[1:] & ~loud[:-1]) if loud[n:][: 8 * span].mean() > 0.9]

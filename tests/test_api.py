@@ -14,11 +14,10 @@ from commands import lines
 from daemons import Daemon, looping_talker, shared_clock
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from physics import LINE, SQUARE, angular_distance, save_audio, save_rig
+from physics import LINE, SQUARE, angular_distance, save_audio, save_rig, speak
 
 from hearwhere.edge.api import Hearing, InputError
 from hearwhere.edge.rig.load import build_rig
-from hearwhere.train.scenes.demo import speak
 
 RIG = {"array": [{**LINE, "device": "mic"}]}
 EXAMPLES = re.findall(

@@ -6,7 +6,18 @@ import numpy as np
 import pytest
 import torch
 from commands import follow, lines, locate
-from physics import LINE, RATE, SQUARE, angular_distance, at, hiss, record, save_audio, save_rig
+from physics import (
+    LINE,
+    RATE,
+    SQUARE,
+    angular_distance,
+    at,
+    hiss,
+    record,
+    save_audio,
+    save_rig,
+    speak,
+)
 from scipy.signal import ShortTimeFFT, butter, get_window, sosfilt
 
 from hearwhere.edge.features import packing, voice
@@ -17,7 +28,6 @@ from hearwhere.edge.inference.model_file import SHIPPED, read_model
 from hearwhere.edge.rig.load import build_rig
 from hearwhere.train.direct_path.learning import Weigher
 from hearwhere.train.direct_path.network import Model
-from hearwhere.train.scenes.demo import speak
 from hearwhere.train.scenes.room import Room
 
 ON_LINE, ON_SQUARE = {"array": [LINE]}, {"array": [SQUARE]}
