@@ -23,12 +23,15 @@ class LevelMeter:
 @kernel
 def _power(samples: Floats, recent: Floats, keep_steady: bool) -> float:
     power = 0.0
-    for channel in samples:
+    mics, count = samples.shape
+    for mic in range(mics):
         total = squares = np.float32(0)
-        for n in range(channel.size):
-            sample = channel[n] - channel[0]  # so that a large offset costs no precision
-            total, squares = total + sample, squares + sample * sample
-        power += (squares - total * total / channel.size) / samples.size
+        first = samples[mic, 0]  # taken off, so that a large offset costs no precision
+        for n in range(count):
+            sample = samples[mic, n] - first
+            total += sample
+            squares += sample * sample
+        power += (squares - total * total / count) / samples.size
     floor = power
     for step in range(recent.size - 1, 0, -1):
         recent[step] = recent[step - 1]

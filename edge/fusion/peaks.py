@@ -52,7 +52,7 @@ class PeakFinder:
         """What each row of a spectrum, gathered over `steps`, gave each peak: (peak, row)."""
         bands = _NOTHING if spectrum.bands is None else spectrum.bands
         times = _NOTHING if spectrum.times is None else spectrum.times
-        steady = spectrum.background or NO_BACKGROUND
+        steady = tuple(spectrum.background or NO_BACKGROUND)  # Numba takes it faster unnamed
         voices = _NO_VOICES if spectrum.voices is None else spectrum.voices
         spectra = _NO_SPECTRA if spectrum.spectra is None else spectrum.spectra
         heard = spectrum.scores, bands, times, voices, spectra, spectrum.power, steps
@@ -109,11 +109,12 @@ def _find(
     first: Floats,
     second: Floats,
     third: Floats,
-    steady: Steady,
+    background: tuple[Any, ...],
     peaks: Records,
     signatures: Floats,
 ) -> Floats:
     found, traits, shares, cells = _describe(scores, bands, times, steps, points, neighbours, facts)
+    steady = Steady(*background)
     for peak in peaks:
         peak.chance = peak.background = 0
     for rank in range(len(found)):

@@ -171,7 +171,7 @@ def _is_background(found: Detections, track: Record) -> bool:
                 < _AT_LOUDSPEAKER**2
             ):
                 return True
-        if spectrum.background is not None and sees(track, subarray):
+        if spectrum.background is not None and (len(found.spectra) == 1 or sees(track, subarray)):
             shares.append(steadiness(spectrum.background, doa))
     return sum(shares) > STEADY_SHARE * len(shares)
 
