@@ -29,6 +29,7 @@ PEAK = np.dtype(
         ("background", "f8"),  # the share of the steady background that comes from there
         ("voice", "f8"),  # the probability of that, or NaN if the method cannot tell
         ("bands", "f8"),  # how many support it, in effect, if it is known to be no voice
+        ("faint", "f8"),  # the share of its support in bands that stay near the noise floor
         ("power", "f8"),  # its mean square at the microphones
         ("detection", "i4"),  # the peaks of one source share this number; -1 in those of none
         ("leads", "?"),  # it is the surest peak of its detection
@@ -124,21 +125,22 @@ def _find(
             peak.point[axis] = found[rank, axis] * stretch
         for cell in range(CELLS):
             signatures[rank, cell] = cells[rank, cell]
+        peak.faint = _near_floor(shares[rank], bands, steady.at_floor)
         if peak.chance > _WORTH_DOUBTING:
             peak.background = steadiness(steady, peak.point[:])
+            # A machine's ticks are onsets too, but most lie in bands that stay near the floor.
             if peak.background > STEADY_SHARE and steps == 1:
-                peak.chance *= not _is_rattle(shares[rank], bands, steady.at_floor)
+                peak.chance *= peak.faint <= 0.5
     characterize(peaks, shares, bands, voices, spectra, power)
     return shares
 
 
 @kernel
-def _is_rattle(shares: Floats, bands: Ints, at_floor: Floats) -> bool:
-    """A machine's ticks are onsets too, but most lie in bands that stay near the noise floor."""
-    quiet = 0.0
-    for row in range(bands.size):
-        quiet += shares[row] * (at_floor[bands[row]] - 0.5)
-    return quiet > 0
+def _near_floor(shares: Floats, bands: Ints, at_floor: Floats) -> float:
+    near, total = 0.0, 1e-20
+    for row in range(bands.size if at_floor.size else 0):
+        near, total = near + shares[row] * at_floor[bands[row]], total + shares[row]
+    return near / total
 
 
 @kernel

@@ -20,7 +20,8 @@ _LEVEL_STEPS = 8  # of sound, over which a level is averaged
 _FAINT_RATE = 0.03  # such steps end words, but many in a row mean that it has become quieter
 # Steps of one sound are alike, so each counts for a part, and the old ones fade.
 _VOICE_GAIN, _VOICE_KEPT = 0.4, 0.96
-_VOICE_BIAS = 0.4  # in noise, the network doubts a voice more often than it imagines one
+# The network doubts a voice more often than it imagines one, and most of all in noise.
+_VOICE_BIAS, _FAINT_BIAS = 0.1, 1.1
 _SURELY_VOICE = 4.0
 
 # What may be at a track's place in a step. The first three are a source.
@@ -89,20 +90,20 @@ def is_active(track: Record) -> bool:
 @kernel
 def characterize(track: Record, peaks: Records) -> None:
     """Take in the level and the voice of the peaks (subarray, rank) that it has just taken."""
-    voice, power, count = 0.0, 0.0, 0
+    voice, power, faint, count = 0.0, 0.0, 0.0, 0
     for subarray in range(len(peaks)):
         if track.ranks[subarray] >= 0:
             peak = peaks[subarray, track.ranks[subarray]]
             voice, power, count = voice + peak.voice, power + peak.power, count + 1
+            faint += peak.faint * (peak.background == 0)
     if count:
         track.heard += 1
         rate = 1 / min(track.heard, _LEVEL_STEPS)
         if track.heard > 1 and power < count * ACTIVE_SHARE * track.power:
             rate = _FAINT_RATE
         track.power += rate * (power / count - track.power)
-        track.voice = _VOICE_KEPT * track.voice + _VOICE_GAIN * (
-            log_odds(voice / count) + _VOICE_BIAS
-        )
+        bias = _VOICE_BIAS + _FAINT_BIAS * (faint / count) ** 2
+        track.voice = _VOICE_KEPT * track.voice + _VOICE_GAIN * (log_odds(voice / count) + bias)
         if track.voice < -_SURELY_VOICE:  # so that someone who speaks from there is soon known
             track.voice = -_SURELY_VOICE
         track.spoke |= track.voice > _SURELY_VOICE
