@@ -101,7 +101,7 @@ def test_listening(plug_in):
     assert angular_distance(step.sources[0].azimuth_deg, 35) < 4 and step.time > 1e9
 
 
-@pytest.mark.parametrize("word", [".replay(", "soundfile"])
+@pytest.mark.parametrize("word", [".replay(", "soundfile.blocks"])
 def test_the_file_examples(tmp_path, monkeypatch, capsys, word):
     save_rig(tmp_path, RIG)
     save_audio(tmp_path, looping_talker(RIG, rate=48000), rate=48000)

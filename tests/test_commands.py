@@ -13,6 +13,7 @@ from commands import command, installed, lines, refusal
 from matplotlib.image import imread
 from physics import LINE, angular_distance, at, hiss, record, save_audio, save_rig, syllables
 
+from hearwhere.edge.features.direct_path import SETTINGS
 from hearwhere.edge.inference.model_file import SHIPPED
 
 RIG = {"array": [{**LINE, "name": "front"}]}
@@ -153,7 +154,7 @@ def test_a_bad_clip_does_not_lose_the_others(rig, tmp_path):
     [
         ({"method": "sslide"}, "--method sslide"),
         ({"version": 2}, "format version is 2"),
-        ({"settings": {"cues": 0}}, "cues = 0"),
+        ({"settings": {**SETTINGS, "cues": 0}}, "cues = 0"),
         ({"method": None}, "not a hearwhere model"),
     ],
 )

@@ -43,7 +43,8 @@ def test_the_floor_stays_with_one_of_two_who_talk_at_once():
 
 
 def test_the_floor_passes_soon_to_whoever_speaks_in_a_pause_and_stays_through_silence():
-    assert speakers("###" + "." * 37, "." * 14 + "#" + "." * 25) == "1" * 14 + "2" * 26
+    assert speakers("###" + "." * 37, "." * 14 + "##" + "." * 24) == "1" * 15 + "2" * 25
+    assert speakers("###" + "." * 37, "." * 14 + "#" + "." * 25) == "1" * 40
 
 
 def test_the_floor_passes_at_last_to_someone_who_cut_in():

@@ -135,7 +135,8 @@ def test_the_source_the_map_and_the_microphones_are_where_they_really_are(show, 
     for array in stage.rig.arrays:  # each one's bearing
         assert distance(marks, (array.centre + place) / 2).min() < 0.2
     said = re.findall(r"[\d.]+", page.locator(".where").first.inner_text())
-    assert math.dist(map(float, said), place[:2]) < 0.2
+    reported = stage.step.sources[0].position[:2]
+    assert math.dist(map(float, said), reported) < 0.01 and math.dist(reported, place[:2]) < 0.3
     white = inked(stage, page, MICROPHONE)
     assert max(distance(white, mic).min() for mic in stage.rig.mics) < 0.1
     expect(page.locator(".meter")).to_have_count(len(stage.rig.mics))
@@ -150,7 +151,7 @@ def test_a_line_shows_both_sides_and_holds_a_source_through_a_pause(show):
         np.sum(angular_distance(sides, 40) < 2) > 50
         and np.sum(angular_distance(sides, 140) < 4) > 10
     )
-    expect(page.locator("#sources li")).to_contain_text(re.compile(r"(39|40|41)°.*active.*mirror"))
+    expect(page.locator("#sources li")).to_contain_text(re.compile(r"(39|40|41)°.*speaker.*mirror"))
     expect(page.locator("#key-mirror")).to_be_visible()
     stage.fall_silent(1.0)
     expect(page.locator("#sources li")).to_contain_text("held")

@@ -70,6 +70,8 @@ def adapt(
                 for n in range(column, row):
                     entry -= lower[row, n] * inverse[n, column]
                 inverse[row, column] = entry * inverse[row, row].real
+        if not np.isfinite(trace):  # samples far beyond full scale have overflowed
+            continue
         norms[:] = 0
         for row in range(mics):
             re, im = steering[k, 0, row], steering[k, 1, row]

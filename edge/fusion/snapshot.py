@@ -3,7 +3,7 @@
 import numpy as np
 
 from hearwhere.edge.conventions import STEP_SAMPLES
-from hearwhere.edge.fusion.character import decibels
+from hearwhere.edge.fusion.character import ACTIVE_SHARE, decibels
 from hearwhere.edge.fusion.detections import Detections
 from hearwhere.edge.fusion.fix import Fixer
 from hearwhere.edge.fusion.measurements import measurement_at
@@ -11,7 +11,7 @@ from hearwhere.edge.fusion.sources import Describer, Source
 from hearwhere.edge.fusion.tdoa import Tdoas
 from hearwhere.edge.rig.model import Rig
 
-_PRESENT = 0.3  # of what all peaks got from a step
+_PRESENT = 0.25  # of a step's rows
 
 
 class Snapshots:
@@ -48,9 +48,11 @@ class Snapshots:
 
 def _presence(found: Detections, subarray: int, rank: int) -> float:
     """The share of a clip's sound during which a peak sounded, since sources may take turns."""
-    times, shares = found.spectra[subarray].times, found.shares[subarray]
-    if times is None:
+    spectrum, owners = found.spectra[subarray], found.shares[subarray].argmax(axis=0)
+    if spectrum.times is None or spectrum.spectra is None:
         return 1.0
-    steps = (times - 1) // STEP_SAMPLES
-    own, everyone = (np.bincount(steps, weights) for weights in (shares[rank], shares.sum(axis=0)))
-    return float(max(everyone[own > _PRESENT * everyone].sum() / everyone.sum(), 0.05))
+    steps = (spectrum.times - 1) // STEP_SAMPLES
+    energies = np.bincount(steps, np.abs(spectrum.spectra[:, 0]) ** 2)
+    rows = np.bincount(steps) * (energies >= ACTIVE_SHARE * energies.mean())
+    present = np.bincount(steps, owners == rank) > _PRESENT * rows
+    return float(max(rows[present].sum() / rows.sum(), 0.05))

@@ -16,16 +16,18 @@ class Floor:
 
     def speaker(self, sources: list[Source], t: float) -> int | None:
         """The id of whoever has the floor after a step's sources."""
-        before, self._began, holder = self._began, {}, None
+        before, self._began, holder, going_on = self._began, {}, None, False
         for source in sources:
             speech = source.speech or 0.0  # what cannot be told may be any sound
             if source.id == self._holder and speech >= _KEEPS_FLOOR:
                 holder = source
             elif source.active and speech >= _TAKES_FLOOR:
                 self._began[source.id] = before.get(source.id, t)
+                # One step of sound may be a click or an echo.
+                going_on |= source.id in before and source.silent_s == 0
         if holder is None:
             self._holder = None
-        if self._began and (holder is None or self._has_paused(holder, t)):
+        if self._began and (holder is None or (going_on and self._has_paused(holder, t))):
             self._holder = min(self._began, key=self._began.__getitem__)
         return self._holder
 
