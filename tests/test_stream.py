@@ -77,7 +77,8 @@ def test_fifty_clients_half_stalled_and_some_flooding_cost_no_audio(served, tmp_
             threading.Thread(target=flood, args=[connection], daemon=True).start()
         connect(tmp_path / "s").close()  # one that vanishes
         rounds = zip(*readers, strict=True)
-        first = [next(rounds) for _ in range(40)][-1]
+        # By then the first check of the wiring has taken its memory.
+        first = [next(rounds) for _ in range(140)][-1]
         before, last = resident_kb(served), [next(rounds) for _ in range(100)][-1]
         assert resident_kb(served) < before + 1000
         for early, late in zip(first, last, strict=True):
