@@ -5,7 +5,6 @@ people who talk at the same time only lower its peak.
 """
 
 import numpy as np
-import scipy.fft
 
 from hearwhere.edge.conventions import RATE_HZ, STEP_SAMPLES, Floats
 
@@ -43,9 +42,9 @@ class PlaybackDelay:
         return np.array([recent[0, end - count : end], signals[1]])
 
     def _check(self) -> None:
-        played, heard = scipy.fft.rfft(self._recent * _TAPER, 2 * _WINDOW)
+        played, heard = np.fft.rfft(self._recent * _TAPER, 2 * _WINDOW)
         cross = heard * played.conj()
-        correlation = scipy.fft.irfft(cross / (np.abs(cross) + np.float32(1e-30)))
+        correlation = np.fft.irfft(cross / (np.abs(cross) + np.float32(1e-30)))
         lags = np.abs(np.concatenate([correlation[-_EARLIEST:], correlation[:_LATEST]]))
         top = int(lags.argmax())
         lag, before = top - _EARLIEST, self._last_lag

@@ -48,10 +48,10 @@ class Snapshots:
 
 def _presence(found: Detections, subarray: int, rank: int) -> float:
     """The share of a clip's sound during which a peak sounded, since sources may take turns."""
-    spectrum, owners = found.spectra[subarray], found.shares[subarray].argmax(axis=0)
+    spectrum = found.spectra[subarray]
     if spectrum.times is None or spectrum.spectra is None:
         return 1.0
-    steps = (spectrum.times - 1) // STEP_SAMPLES
+    steps, owners = (spectrum.times - 1) // STEP_SAMPLES, found.shares[subarray].argmax(axis=0)
     energies = np.bincount(steps, np.abs(spectrum.spectra[:, 0]) ** 2)
     rows = np.bincount(steps) * (energies >= ACTIVE_SHARE * energies.mean())
     present = np.bincount(steps, owners == rank) > _PRESENT * rows
